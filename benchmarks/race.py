@@ -1,0 +1,149 @@
+"""Race "auto" against the fastest peer that reaches the same objective."""
+
+import multiprocessing
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks import datasets, peers
+from benchmarks.measure import ACCURACY, best_time, objective
+
+TOLERANCES = [10.0**-digits for digits in range(2, 13)]
+CAP_SECONDS = 60.0
+CAP_OVER_RIVAL = 2.5  # a peer this far behind cannot win with another thread count
+MIN_CAP_SECONDS = 2.0
+ROUNDS = 2  # of alternating final timings
+
+
+class Entry(NamedTuple):
+    """One contender's settings."""
+
+    name: str
+    tol: float | None = None
+    threads: int = 2
+
+
+class Fit(NamedTuple):
+    """What one contender achieved."""
+
+    seconds: float
+    objective: float
+    n_iter: int
+    warned: bool
+
+
+class Problem(NamedTuple):
+    """A set and a penalty."""
+
+    name: str
+    folder: Path | None
+    l1_ratio: float
+
+
+def _warm_up(problem: Problem, entry: Entry) -> None:
+    """Load the data, import the peer and let it compile, all outside the cap."""
+    X, y = datasets.load(problem.name, problem.folder)
+    step = len(y) // 50
+    model = peers.build(entry.name, 0.1, problem.l1_ratio, 1, entry.threads)
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(X[::step, :20], y[::step] > y.mean())
+
+
+def _fit(problem: Problem, entry: Entry, seconds: float) -> Fit:
+    X, y = datasets.load(problem.name, problem.folder)
+    model = peers.build(entry.name, entry.tol, problem.l1_ratio, len(y), entry.threads)
+    with (
+        threadpool_limits(entry.threads),
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
+        elapsed = best_time(lambda: model.fit(X, y), seconds)
+    n_iter = model.n_iter_[0] if entry.name == peers.OURS else 0
+    reached = objective(model, X, y, l1_ratio=problem.l1_ratio)
+    return Fit(elapsed, reached, int(n_iter), bool(caught))
+
+
+class Track:
+    """Run fits in one child process, which is replaced when a fit outlasts its cap."""
+
+    def __init__(self) -> None:
+        self._context = multiprocessing.get_context("spawn")
+        self._pool = self._context.Pool(1)
+
+    def fit(
+        self, problem: Problem, entry: Entry, cap: float, seconds: float = 0.05
+    ) -> Fit | None:
+        """Return the best fit in `seconds` of repeats, or None if it was capped."""
+        self._pool.apply(_warm_up, (problem, entry))
+        try:
+            job = self._pool.apply_async(_fit, (problem, entry, seconds))
+            return job.get(cap + seconds + 1)
+        except multiprocessing.TimeoutError:
+            self._pool.terminate()
+            self._pool = self._context.Pool(1)
+            return None
+
+    def close(self) -> None:
+        """End the child process."""
+        self._pool.terminate()
+
+
+def qualify(track: Track, problem: Problem, minimum: float) -> dict[str, Any]:
+    """Find each peer's loosest `tol` that reaches `minimum`, and its best threads."""
+    X, y = datasets.load(problem.name, problem.folder)
+    cap = CAP_SECONDS
+    qualified: dict[str, Any] = {}
+    for name in peers.names(problem.l1_ratio, X.shape[1], y.max() + 1):
+        qualified[name] = "short of the minimum"
+        previous = None
+        for tol in TOLERANCES:
+            fit = track.fit(problem, Entry(name, tol), cap)
+            if fit is None:
+                qualified[name] = f"capped at {cap:.0f} s"
+                break
+            if fit.objective <= minimum * (1 + ACCURACY):
+                alone = track.fit(problem, Entry(name, tol, 1), fit.seconds)
+                faster = alone if alone and alone.seconds < fit.seconds else fit
+                threads = 1 if faster is alone else 2
+                qualified[name] = [faster.seconds, tol, threads, fit.objective]
+                cap = min(cap, max(MIN_CAP_SECONDS, CAP_OVER_RIVAL * faster.seconds))
+                break
+            if fit.objective == previous and tol < ACCURACY**1.5:
+                break  # another of its stopping rules ends the fit
+            previous = fit.objective
+    return qualified
+
+
+def final(
+    track: Track, problem: Problem, minimum: float, qualified: dict[str, Any]
+) -> dict[str, Any]:
+    """Time us and the peers that came close to winning, turn and turn about."""
+    times = {n: found for n, found in qualified.items() if isinstance(found, list)}
+    fastest = min((found[0] for found in times.values()), default=CAP_SECONDS)
+    entries = [Entry(peers.OURS)] + [
+        Entry(name, tol, threads)
+        for name, (seconds, tol, threads, _) in times.items()
+        if seconds <= 1.3 * fastest
+    ]
+    best: dict[str, Fit] = {}
+    for entry in entries * (ROUNDS if fastest < MIN_CAP_SECONDS else 1):
+        fit = track.fit(problem, entry, 10 * CAP_SECONDS, seconds=0.4)
+        if fit is None:
+            raise TimeoutError(f"{entry.name} did not finish {problem.name}")
+        best[entry.name] = min(fit, best.get(entry.name, fit))
+    ours = best.pop(peers.OURS)
+    rival = min(best, key=best.__getitem__, default="all capped")
+    rival_seconds = best[rival].seconds if best else CAP_SECONDS
+    minimum = min([minimum, *(found[3] for found in times.values())])
+    return {
+        "set": problem.name,
+        "held out": problem.name.startswith(datasets.HELD_OUT),
+        "iterations": ours.n_iter,
+        "gap": ours.objective / minimum - 1,
+        "warned": ours.warned,
+        "ours": ours.seconds,
+        "rival": rival,
+        "theirs": rival_seconds,
+        "ratio": rival_seconds / ours.seconds,
+    }

@@ -1,0 +1,242 @@
+"""What the two estimators share: the fitted model, its predictions and its storage."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_gdlogreg import _export
+from sklearn_gdlogreg._callbacks import CallbackSupportMixin, Task
+from sklearn_gdlogreg._data.features import gather
+from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._data.threads import own_threads
+from sklearn_gdlogreg._dataset import Dataset
+from sklearn_gdlogreg._descent.problem import Setting
+from sklearn_gdlogreg._descent.run import Outcome, Run, Watcher
+from sklearn_gdlogreg._features import check_features
+from sklearn_gdlogreg._parameters import check_parameters
+from sklearn_gdlogreg._prediction import Predictor
+from sklearn_gdlogreg._types import Array, Floats
+from sklearn_gdlogreg._watchers import CallbackReporter, CostPrinter
+
+FORMAT_VERSION = 1  # raise it when stored attributes change, and migrate on loading
+RANDOM_START_SCALE = 0.01
+
+
+def model_attributes(theta: Floats, data: Dataset) -> dict[str, Any]:
+    """Return the attributes that a model needs in order to predict."""
+    dtype = data.features.dtype
+    return {
+        "classes_": data.classes,
+        "coef_": np.array(theta[:-1], dtype, order="C").T,
+        "intercept_": theta[-1].astype(dtype),
+    }
+
+
+class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A logistic model. Subclasses decide how it is fitted."""
+
+    max_iter: int
+    tol: float | None
+    init: str
+    random_state: Any
+    verbose: int
+    classes_: Array
+    coef_: Array
+    intercept_: Floats
+    _l1_ratio: float
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Check the parameters, and undo every change if the fit does not finish."""
+        check_parameters(self)
+        before = dict(vars(self))
+        try:
+            with own_threads(), np.errstate(all="ignore"):  # overflow is an outcome
+                yield
+        except BaseException:
+            # scikit-learn's own attributes stay, as it needs them to end callbacks.
+            theirs = {k: v for k, v in vars(self).items() if "callback" in k}
+            self.__dict__ = before | theirs
+            raise
+
+    def _fresh_start(self, data: Dataset) -> Floats:
+        theta = np.zeros(data.parameter_shape)
+        if self.init == "random":
+            rng = check_random_state(self.random_state)
+            theta[:-1] = rng.normal(0, RANDOM_START_SCALE, theta[:-1].T.shape).T
+        return theta
+
+    def _watchers(self, data: Dataset, task: Task | None) -> list[Watcher]:
+        watchers: list[Watcher] = []
+        if self.verbose:
+            watchers.append(CostPrinter(self.verbose))
+        if task:
+            watchers.append(CallbackReporter(task, partial(model_attributes, data=data)))
+        return watchers
+
+    def _keep(self, run: Run, data: Dataset, setting: Setting) -> None:
+        """Make a finished run the fitted model."""
+        vars(self).update(model_attributes(run.theta, data))
+        self.n_iter_ = np.array([run.n_iter], dtype=np.int32)
+        self.loss_curve_ = np.array(run.costs)
+        self.converged_ = run.converged
+        self.alpha_ = setting.alpha
+        self._l1_ratio = setting.l1_ratio
+        self._diverged = run.outcome is Outcome.RATE_TOO_LARGE
+
+    def _predict(self, method: Callable[[Predictor, Matrix], Array], X: Any) -> Array:
+        if not hasattr(self, "coef_"):  # the check itself takes as long as one row
+            check_is_fitted(self, "coef_")
+        features = check_features(self, X, reset=False)
+        predictor = Predictor(self.coef_, self.intercept_, self.classes_)
+        with own_threads(), np.errstate(all="ignore"):
+            return features.map(partial(method, predictor), len(self.classes_))
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the scores `X w + b`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        scores : array of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, the log odds of `classes_[1]`. Like every prediction, it
+            is lazy for a Dask input and on the device of a tensor.
+        """
+        return self._predict(Predictor.decision_function, X)
+
+    def predict(self, X: Any) -> Array:
+        """Return the most probable class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        labels : array of shape (n_samples,)
+            For two classes, a probability of exactly 0.5 gives `classes_[1]`.
+        """
+        return self._predict(Predictor.predict, X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        probabilities : array of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        return self._predict(Predictor.predict_proba, X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        log_probabilities : array of shape (n_samples, n_classes)
+            Finite even where a probability rounds to 0.
+        """
+        return self._predict(Predictor.predict_log_proba, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to classify.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts.
+
+        Returns
+        -------
+        accuracy : float
+            The share of rows that are classified right.
+        """
+        predicted, weights = gather(self.predict(X)), gather(sample_weight)
+        return float(accuracy_score(gather(y), predicted, sample_weight=weights))
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a CSR matrix, which is smaller when L1 left it mostly zero.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        check_is_fitted(self, "coef_")
+        self.coef_ = sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as a NumPy array, as a fit leaves it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        check_is_fitted(self, "coef_")
+        if sparse.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray(order="F")
+        return self
+
+    def to_sklearn(self) -> LogisticRegression:
+        """Return the model as a fitted scikit-learn `LogisticRegression`.
+
+        Tools that know that class, such as skl2onnx and SHAP, then work, and a server
+        needs scikit-learn alone.
+
+        Returns
+        -------
+        model : LogisticRegression
+            It has the same probabilities and feature names. At a score of exactly 0 it
+            predicts `classes_[0]`, where this estimator predicts `classes_[1]`.
+        """
+        check_is_fitted(self, "coef_")
+        return _export.to_sklearn(self, self._l1_ratio)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_format_version")
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This model was stored in format version {version}, but this release "
+                f"of sklearn_gdlogreg reads up to version {FORMAT_VERSION}. Upgrade "
+                "sklearn_gdlogreg to load it."
+            )
+        super().__setstate__(state)

@@ -1,0 +1,133 @@
+"""Rows held by PyTorch, CuPy or any other library of the array API standard."""
+
+from typing import Any, Self
+
+import array_api_compat
+import numpy as np
+
+from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._types import Array, Floats, Indices
+
+
+def to_host(values: Array) -> Any:
+    """Copy an array to NumPy. This is the only way off a device, and X never takes it."""
+    if array_api_compat.is_torch_array(values):
+        return values.detach().cpu().numpy()
+    if array_api_compat.is_cupy_array(values):
+        return values.get()
+    return np.from_dlpack(values)
+
+
+class DeviceMatrix(Matrix):
+    """Dense rows that are computed on where they are."""
+
+    # Large enough to hide the launch of each kernel, and it bounds the temporaries.
+    block_bytes = 2**31
+
+    def __init__(self, X: Array) -> None:
+        super().__init__(X)
+        self.xp = array_api_compat.array_namespace(X)
+        self.device = array_api_compat.device(X)
+
+    @classmethod
+    def of(cls, X: Array) -> Self:
+        """Wrap a user's array, as floats and outside any record of gradients."""
+        xp = array_api_compat.array_namespace(X)
+        if array_api_compat.is_torch_array(X):
+            if X.layout != xp.strided:
+                raise ValueError("Sparse tensors are not supported: use SciPy's formats.")
+            X = X.detach()
+        if xp.isdtype(X.dtype, "complex floating"):
+            raise ValueError("Complex data not supported in X.")
+        if X.dtype in (xp.float32, xp.float64):
+            return cls(X)
+        return cls(xp.astype(X, xp.float64))
+
+    def place(self, values: Array, dtype: Any = None) -> Array:
+        """Put values where this matrix is, by default in its precision."""
+        if isinstance(values, np.ndarray):
+            values = np.require(values, requirements="CW")  # as PyTorch needs them
+        dtype = self.dtype if dtype is None else dtype
+        if array_api_compat.is_array_api_obj(values) and not isinstance(values, np.ndarray):
+            return self.xp.astype(values, dtype, copy=False)
+        return self.xp.asarray(values, dtype=dtype, device=self.device)
+
+    def is_beside(self, values: Array) -> bool:
+        """Say whether this is a vector of the same library on the same device."""
+        same_library = array_api_compat.array_namespace(values) is self.xp
+        same_device = array_api_compat.device(values) == self.device
+        return bool(same_library and same_device and values.ndim == 1)
+
+    def encode(self, y: Array) -> tuple[Any, Array]:
+        """Return the sorted classes, and on the device each label's place in them."""
+        xp = self.xp
+        classes = np.sort(to_host(xp.unique_values(y)))
+        dtype = xp.float64 if classes.dtype.kind == "f" else xp.int64
+        return classes, xp.searchsorted(self.place(classes, dtype), xp.astype(y, dtype))
+
+    def fetch(self, values: Array) -> Floats:
+        """Bring a small result back as float64 NumPy."""
+        return np.array(to_host(values), np.float64)
+
+    def take(self, rows: Array | None, columns: Indices | None = None) -> Self:
+        """Copy some rows and columns, where None stands for all."""
+        xp = self.xp
+        X = self.X if rows is None else xp.take(self.X, rows, axis=0)
+        if columns is not None:
+            X = xp.take(X, self.place(columns, xp.int64), axis=1)
+        return type(self)(X)
+
+    def packed(self) -> Self:
+        """Return the rows, which the device multiplies in any layout."""
+        return self
+
+    def forward(self, coef: Array) -> Array:
+        """Multiply by coefficients (columns, outputs), giving (outputs, rows)."""
+        return coef.T @ self.X.T
+
+    def backward(self, values: Array) -> Array:
+        """Sum the rows weighted by values (outputs, rows), giving (columns, outputs)."""
+        return (values @ self.X).T
+
+    def ones(self) -> Array:
+        """Return a 1 for each row."""
+        return self.xp.ones(self.shape[0], dtype=self.dtype, device=self.device)
+
+    def empty(self, shape: tuple[int, ...]) -> Array:
+        """Allocate a float64 array beside this matrix."""
+        return self.xp.empty(shape, dtype=self.xp.float64, device=self.device)
+
+    def row_numbers(self) -> Array:
+        """Count the rows from 0, in float64."""
+        return self.xp.arange(self.shape[0], dtype=self.xp.float64, device=self.device)
+
+    def join(self, pieces: list[Array]) -> Array:
+        """Put together the values (..., rows) of consecutive blocks."""
+        return self.xp.concat(pieces, axis=-1)
+
+    def row_sums(self, values: Array) -> Array:
+        """Sum values (outputs, rows) over the rows."""
+        return self.xp.sum(values, axis=1)
+
+    def look_up(self, classes: Array, positions: Array) -> Array:
+        """Return the classes at these positions: on the device, unless they are text."""
+        if classes.dtype.kind not in "biuf":
+            return classes.take(to_host(positions))
+        xp = self.xp
+        # PyTorch cannot index unsigned integers of more than a byte.
+        wide = classes.dtype.kind == "u" and classes.itemsize > 1
+        table = xp.asarray(classes.astype(np.int64 if wide else classes.dtype), device=self.device)
+        return xp.take(table, xp.astype(positions, xp.int64))
+
+    def label_entries(self, labels: Array, n_classes: int) -> Array:
+        """Mark each row's own class. The standard cannot assign through indices."""
+        classes = self.xp.arange(n_classes, dtype=labels.dtype, device=self.device)
+        return labels == classes[:, None]
+
+    def pick(self, values: Array, entries: Array) -> Array:
+        """Read the `label_entries` of values (models, classes, rows)."""
+        return self.xp.sum(values * self.place(entries), axis=1)
+
+    def add_at(self, values: Array, entries: Array, amount: int) -> None:
+        """Add to the `label_entries` of values (models, classes, rows)."""
+        values += amount * self.place(entries)

@@ -1,0 +1,97 @@
+"""A validated X of any kind, and how to recognise the kinds without importing them."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from sklearn_gdlogreg._data import threads
+from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._data.rows import Block, LocalRows, Rows, Weights
+from sklearn_gdlogreg._types import Array
+
+DEVICE_LIBRARIES = {"torch", "cupy", "array_api_strict"}
+DASK_LIBRARIES = {"dask", "dask_expr"}
+
+
+def _libraries(values: object) -> set[str]:
+    return {kind.__module__.partition(".")[0] for kind in type(values).__mro__}
+
+
+def is_on_device(values: object) -> bool:
+    """Say whether this is a PyTorch tensor, a CuPy array or the like."""
+    return not DEVICE_LIBRARIES.isdisjoint(_libraries(values))
+
+
+def is_on_dask(values: object) -> bool:
+    """Say whether this is a Dask collection."""
+    return not DASK_LIBRARIES.isdisjoint(_libraries(values))
+
+
+def gather(values: Any) -> Any:
+    """Bring labels, weights or predictions into memory. It is not for X."""
+    if is_on_dask(values):
+        return values.compute()
+    if is_on_device(values):
+        from sklearn_gdlogreg._data.device import to_host
+
+        return to_host(values)
+    return values
+
+
+class Features(Protocol):
+    """The matrix X."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Return the numbers of rows and columns."""
+
+    @property
+    def dtype(self) -> type[np.floating[Any]]:
+        """Return float32 or float64."""
+
+    def rows(self, labels: Array, n_classes: int, weights: Weights) -> Rows:
+        """Attach labels and weights."""
+
+    def map(self, function: Callable[[Matrix], Array], n_outputs: int) -> Array:
+        """Apply a function to blocks of rows, and stack the results where X is."""
+
+
+class LocalFeatures:
+    """An X that this process holds, in memory or on a device."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.matrix = matrix
+        self.shape = matrix.shape
+
+    @property
+    def dtype(self) -> type[np.floating[Any]]:
+        """Return float32 or float64."""
+        return np.float32 if self.matrix.itemsize == 4 else np.float64
+
+    def rows(self, labels: Array, n_classes: int, weights: Weights) -> Rows:
+        """Attach labels and weights."""
+        X = self.matrix
+        whole = Block(
+            X,
+            labels if X.xp is np else X.place(labels, X.xp.int32),
+            None if weights.values is None else X.place(weights.values),
+            n_classes,
+        )
+        return LocalRows(whole, weights.totals, weights.lightest)
+
+    def map(self, function: Callable[[Matrix], Array], n_outputs: int) -> Array:
+        """Apply a function to blocks of rows, and stack the results where X is."""
+        X, n_rows = self.matrix, self.shape[0]
+        if X.xp is not np or (n_blocks := X.n_blocks(n_outputs)) <= 1:
+            return function(X)
+        step = int(n_rows / n_blocks) + 1
+        empty = function(X.rows(0, 0))
+        result = np.empty((n_rows, *empty.shape[1:]), empty.dtype)
+
+        def fill(start: int) -> None:
+            stop = min(start + step, n_rows)
+            result[start:stop] = function(X.rows(start, stop).packed())
+
+        threads.each(fill, range(0, n_rows, step))
+        return result

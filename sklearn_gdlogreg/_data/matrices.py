@@ -1,0 +1,226 @@
+"""The few operations on a matrix of rows that depend on how it is stored.
+
+Whatever has a value for each row is laid out (outputs, rows), so that sums over rows
+and over classes both run along memory.
+"""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_gdlogreg._types import Array, Floats, Indices
+
+# Below this share of stored entries, a sparse product beats a dense one.
+SPARSE_PRODUCT_DENSITY = 0.04
+
+
+class Matrix:
+    """Dense NumPy rows. The other kinds of matrix override what differs."""
+
+    xp: Any = np
+    # Small enough to stay in cache between the forward and the backward product.
+    block_bytes = 3 * 2**20
+
+    def __init__(self, X: Array) -> None:
+        self.X = X
+        self.shape: tuple[int, int] = tuple(X.shape)
+        self.dtype = X.dtype
+
+    @property
+    def n_stored(self) -> int:
+        """Count the entries that a product reads."""
+        return self.shape[0] * self.shape[1]
+
+    @property
+    def itemsize(self) -> int:
+        """Return the bytes of one number."""
+        return int(self.xp.finfo(self.dtype).bits) // 8
+
+    def n_blocks(self, n_outputs: int) -> float:
+        """Say how many blocks would keep the rows and their scores in cache."""
+        n_rows, n_columns = self.shape
+        n_bytes = n_rows * (n_columns + 3 * n_outputs + 2) * self.itemsize
+        # Each block adds a whole gradient to the sum, which needs rows to outweigh it.
+        return min(n_bytes / self.block_bytes, n_rows / (16 * n_outputs**0.5))
+
+    def place(self, values: Array, dtype: Any = None) -> Array:
+        """Put values where this matrix is, by default in its precision."""
+        return np.asarray(values, dtype or self.dtype)
+
+    def fetch(self, values: Array) -> Floats:
+        """Bring a small result back as float64 NumPy."""
+        return np.asarray(values, np.float64)
+
+    def rows(self, start: int, stop: int) -> Self:
+        """Return a range of rows without copying them."""
+        return type(self)(self.X[start:stop, :])
+
+    def take(self, rows: Array | None, columns: Indices | None = None) -> Self:
+        """Copy some rows and columns, where None stands for all."""
+        X = self.X if rows is None else self.X[rows]
+        return type(self)(X if columns is None else X.take(columns, axis=1))
+
+    def packed(self) -> Self:
+        """Return the rows in one piece of memory, as `np.dot` needs them."""
+        return self if self.X.flags.forc else type(self)(self.X.copy(order="K"))
+
+    def minus(self, offset: Floats) -> Self:
+        """Subtract a value from each column, in float64."""
+        return type(self)(self.X - self.place(offset, self.xp.float64))
+
+    def squared(self) -> Self:
+        """Square every entry."""
+        return type(self)(self.xp.square(self.X))
+
+    # `np.dot` always lets other threads run. `@` does not when its result is small.
+    def forward(self, coef: Array) -> Array:
+        """Multiply by coefficients (columns, outputs), giving (outputs, rows)."""
+        return np.dot(coef.T, self.X.T)
+
+    def backward(self, values: Array) -> Array:
+        """Sum the rows weighted by values (outputs, rows), giving (columns, outputs)."""
+        return np.dot(values, self.X).T
+
+    def ones(self) -> Array:
+        """Return a 1 for each row."""
+        return np.ones(self.shape[0], self.dtype)
+
+    def empty(self, shape: tuple[int, ...]) -> Array:
+        """Allocate a float64 array beside this matrix."""
+        return np.empty(shape)
+
+    def row_numbers(self) -> Array:
+        """Count the rows from 0, in float64."""
+        return np.arange(self.shape[0], dtype=np.float64)
+
+    def join(self, pieces: list[Array]) -> Array:
+        """Put together the values (..., rows) of consecutive blocks."""
+        return np.concatenate(pieces, axis=-1)
+
+    def row_sums(self, values: Array) -> Array:
+        """Sum values (outputs, rows) over the rows."""
+        return np.add.reduce(values, axis=1)
+
+    def dense(self) -> Array:
+        """Return the entries as a dense array."""
+        return self.X
+
+    def gram(self, scales: Array) -> Floats:
+        """Return `AᵀA` in float64, where A is `[X, 1]` times each row of `scales`.
+
+        With several rows of scales, their copies of `[X, 1]` stand side by side.
+        """
+        xp, (n_rows, n_columns) = self.xp, self.shape
+        scales = self.place(scales, xp.float64).T
+        shape = (n_rows, scales.shape[1], n_columns + 1)
+        A = self.empty(shape)
+        A[:, :, :-1] = self.place(self.dense(), xp.float64)[:, None, :]
+        A[:, :, -1] = 1.0
+        A *= scales[:, :, None]
+        A = xp.reshape(A, (n_rows, shape[1] * shape[2]))
+        return self.fetch(A.T @ A)
+
+    def look_up(self, classes: Array, positions: Array) -> Array:
+        """Return the classes at these positions, which are bools for two classes."""
+        return classes.take(positions)
+
+    def label_entries(self, labels: Array, n_classes: int) -> Array:
+        """Locate each row's own class in an array of (classes, rows)."""
+        return labels.astype(np.intp) * len(labels) + np.arange(len(labels))
+
+    def pick(self, values: Array, entries: Array) -> Array:
+        """Read the `label_entries` of values (models, classes, rows)."""
+        return values.reshape(len(values), -1).take(entries, axis=1)
+
+    def add_at(self, values: Array, entries: Array, amount: int) -> None:
+        """Add to the `label_entries` of values (models, classes, rows)."""
+        for model in values:
+            np.add.at(model.reshape(-1), entries, model.dtype.type(amount))
+
+
+def _compressed(kind: Any, shape: Any, data: Array, indices: Array, ends: Array) -> Any:
+    """Wrap the parts of a sparse matrix. SciPy's constructor would copy a slice."""
+    X = kind(shape, dtype=data.dtype)
+    X.data, X.indices, X.indptr = data, indices, ends
+    return X
+
+
+class SparseMatrix(Matrix):
+    """Rows in SciPy's CSR format."""
+
+    @property
+    def n_stored(self) -> int:
+        """Count the entries that a product reads."""
+        return int(self.X.indptr[-1])
+
+    def n_blocks(self, n_outputs: int) -> float:
+        """Say how many blocks would keep the rows and their scores in cache."""
+        n_rows, n_columns = self.shape
+        n_bytes = (self.n_stored + 3 * n_rows) * n_outputs * self.itemsize
+        return min(n_bytes / self.block_bytes, self.n_stored / (16 * n_columns))
+
+    def rows(self, start: int, stop: int) -> Self:
+        """Return a range of rows without copying them."""
+        ends = self.X.indptr[start : stop + 1]
+        stored = slice(ends[0], ends[-1])
+        parts = self.X.data[stored], self.X.indices[stored], ends - ends[0]
+        shape = (stop - start, self.shape[1])
+        return type(self)(_compressed(sparse.csr_array, shape, *parts))
+
+    def take(self, rows: Array | None, columns: Indices | None = None) -> Self:
+        """Copy some rows and columns, where None stands for all."""
+        X = self.X if rows is None else self.X[rows]
+        return type(self)(X if columns is None else X[:, columns])
+
+    def packed(self) -> Self:
+        """Return the rows, which are always in one piece."""
+        return self
+
+    def minus(self, offset: Floats) -> Self:
+        """Subtract a value from each column. Only full columns are given one."""
+        ones = sparse.csr_array(np.ones((self.shape[0], 1)))
+        return type(self)(self.X - ones @ sparse.csr_array(offset[None, :]))
+
+    def squared(self) -> Self:
+        """Square every entry."""
+        parts = np.square(self.X.data), self.X.indices, self.X.indptr
+        return type(self)(_compressed(sparse.csr_array, self.shape, *parts))
+
+    @cached_property
+    def _transposed(self) -> Any:
+        parts = self.X.data, self.X.indices, self.X.indptr
+        return _compressed(sparse.csc_array, self.shape[::-1], *parts)
+
+    def forward(self, coef: Array) -> Array:
+        """Multiply by coefficients (columns, outputs), giving (outputs, rows)."""
+        return np.ascontiguousarray((self.X @ coef).T)
+
+    def backward(self, values: Array) -> Array:
+        """Sum the rows weighted by values (outputs, rows), giving (columns, outputs)."""
+        return self._transposed @ values.T
+
+    def dense(self) -> Array:
+        """Return the entries as a dense array."""
+        return self.X.toarray()
+
+    def gram(self, scales: Array) -> Floats:
+        """Return `AᵀA` in float64, where A is `[X, 1]` times each row of `scales`."""
+        n_rows, n_columns = self.shape
+        full = self.n_stored >= SPARSE_PRODUCT_DENSITY * n_rows * n_columns
+        if full or len(scales) > 1:
+            return super().gram(scales)
+        weight = self.fetch(scales[0]) ** 2
+        data = self.X.data * np.repeat(weight, np.diff(self.X.indptr))
+        parts = data, self.X.indices, self.X.indptr
+        weighted = _compressed(sparse.csr_array, self.shape, *parts)
+        gram = np.empty((n_columns + 1, n_columns + 1))
+        gram[:-1, :-1] = (self._transposed.tocsr() @ weighted).toarray()
+        gram[-1] = gram[:, -1] = np.append(self._transposed @ weight, weight.sum())
+        return gram
+
+
+def host_matrix(X: Array) -> Matrix:
+    """Wrap a NumPy array or a CSR matrix."""
+    return SparseMatrix(X) if sparse.issparse(X) else Matrix(X)

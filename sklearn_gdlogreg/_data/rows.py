@@ -1,0 +1,183 @@
+"""The seam between the maths and the data: a function in, its sum over rows out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from sklearn_gdlogreg._data import threads
+from sklearn_gdlogreg._data.matrices import Matrix, SparseMatrix
+from sklearn_gdlogreg._types import Array, Floats, Indices
+
+Sums = tuple[Any, ...]
+
+MAX_PARTS = 32  # tasks for threads in one sum
+MIN_PART_NANOSECONDS = 100_000  # less work is not worth waking a thread for
+MAX_PART_SCORES = 2**20  # bounds what a task may hold for each of its rows
+
+
+def add(total: Sums, more: Sums) -> Sums:
+    """Add `more` into `total`, entry by entry."""
+    for accumulated, addend in zip(total, more, strict=True):
+        accumulated += addend  # noqa: PLW2901
+    return total
+
+
+class Weights(NamedTuple):
+    """Row weights, a set for each fold, divided by `unit` so that float32 holds them."""
+
+    values: Floats | None  # (folds, rows), or None where every row counts once
+    totals: Floats
+    lightest: float  # the smallest above zero
+    unit: float
+
+    @classmethod
+    def of(cls, values: Floats | None, n_rows: int) -> "Weights":
+        """Summarise the weights of one fold (rows,) or of several (folds, rows)."""
+        if values is None:
+            return cls(None, np.array([float(n_rows)]), 1.0, 1.0)
+        unit = float(values.max())
+        scaled = np.atleast_2d(values) / unit
+        return cls(scaled, scaled.sum(axis=1), float(scaled[scaled > 0].min()), unit)
+
+
+@dataclass(eq=False)
+class Block:
+    """Consecutive rows with their labels and weights."""
+
+    stored: Matrix
+    labels: Array  # class numbers, from 0
+    weights: Array | None  # (folds, rows), or None where every row counts once
+    n_classes: int
+    offset: Floats | None = None  # subtracted from the columns as they are read
+    memo: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def read(self) -> Matrix:
+        """Return the features, ready to multiply."""
+        if self.offset is None:
+            return self.stored.packed()
+        return self.stored.minus(self.offset)
+
+    def take(self, rows: Array | None, columns: Indices) -> Matrix:
+        """Return the features of some rows, or of all for None, in some columns."""
+        every = len(columns) == self.stored.shape[1]
+        X = self.stored.take(rows, None if every else columns)
+        return X if self.offset is None else X.minus(self.offset[columns])
+
+    def weights_of(self, folds: Indices) -> Array:
+        """Return the row weights of models that train on these folds."""
+        weights: Array = self.weights
+        if weights.shape[0] == 1:
+            return weights
+        xp = self.stored.xp
+        return xp.take(weights, self.stored.place(folds, xp.int64), axis=0)
+
+    # Every cut is by halves, so that all ways of cutting share their smallest blocks.
+    @cached_property
+    def halves(self) -> tuple[Self, Self]:
+        """Cut in two."""
+        n_rows = self.stored.shape[0]
+        return self._rows(0, n_rows // 2), self._rows(n_rows // 2, n_rows)
+
+    def split(self, n_pieces: float) -> list[Self]:
+        """Cut into at least `n_pieces`, a power of two that threads share evenly."""
+        if n_pieces <= 1 or self.stored.shape[0] < 2:
+            return [self]
+        return [piece for half in self.halves for piece in half.split(n_pieces / 2)]
+
+    def blocks(self, n_outputs: int) -> list[Self]:
+        """Cut into blocks that stay in cache, with `n_outputs` scores a row."""
+        if self.stored.n_blocks(n_outputs) <= 1:
+            return [self]
+        return [block for half in self.halves for block in half.blocks(n_outputs)]
+
+    def _rows(self, start: int, stop: int) -> Self:
+        return replace(
+            self,
+            stored=self.stored.rows(start, stop),
+            labels=self.labels[start:stop],
+            weights=None if self.weights is None else self.weights[:, start:stop],
+        )
+
+    @cached_property
+    def signs(self) -> Array:
+        """Return -1 for rows of the positive class and 1 for the others."""
+        return 1 - 2 * self.stored.place(self.labels)
+
+    @cached_property
+    def label_entries(self) -> Array:
+        """Locate each row's own class in an array of (classes, rows)."""
+        return self.stored.label_entries(self.labels, self.n_classes)
+
+
+class Rows(Protocol):
+    """Labelled rows, wherever they are."""
+
+    shape: tuple[int, int]
+    n_classes: int
+    n_stored: int  # entries that a pass reads
+    is_sparse: bool
+    epsilon: float  # the precision that a pass is computed in
+    fold_weights: Floats  # the total weight of each fold
+    lightest: float  # the smallest weight above zero
+
+    def total(self, function: Callable[..., Sums], *args: Any, size: int) -> Sums:
+        """Sum `function(part, *args)` over parts of the rows, in a fixed order.
+
+        The function returns a tuple of arrays, about `size` numbers in all.
+        """
+
+    def minus(self, offset: Floats) -> Self:
+        """Return the rows with `offset` subtracted, and computed on in float64."""
+
+
+def pass_time(rows: Rows, n_outputs: int) -> float:
+    """Guess the nanoseconds of a pass on one core. Only its ratios to others matter."""
+    per_entry = 1.2 + 0.4 * n_outputs if rows.is_sparse else 0.35 + 0.07 * n_outputs
+    return rows.n_stored * per_entry + 4 * rows.shape[0] * n_outputs
+
+
+class LocalRows:
+    """Rows that this process holds, in memory or on a device."""
+
+    def __init__(self, whole: Block, fold_weights: Floats, lightest: float) -> None:
+        self.whole = whole
+        self.fold_weights = fold_weights
+        self.lightest = lightest
+        self.shape = whole.stored.shape
+        self.n_classes = whole.n_classes
+        self.n_stored = whole.stored.n_stored
+        self.is_sparse = isinstance(whole.stored, SparseMatrix)
+        single = whole.stored.itemsize == 4 and whole.offset is None
+        self.epsilon = float(np.finfo(np.float32 if single else np.float64).eps)
+        self._parts: dict[int, list[Block]] = {}
+
+    def total(self, function: Callable[..., Sums], *args: Any, size: int) -> Sums:
+        """Sum `function(part, *args)` over parts of the rows, on threads."""
+        if size not in self._parts:
+            self._parts[size] = self.whole.split(self._n_parts(size))
+        parts = self._parts[size]
+        if len(parts) == 1:
+            return function(parts[0], *args)
+        return threads.fold(lambda part: function(part, *args), parts, add)
+
+    def _n_parts(self, size: int) -> float:
+        """Choose from the shapes alone, so that the sum is the same on any machine."""
+        stored, (n_rows, n_columns) = self.whole.stored, self.shape
+        if stored.xp is not np:
+            return 1  # a device is parallel by itself
+        n_outputs = max(1, size // (n_columns + 1))
+        work = pass_time(self, n_outputs) / MIN_PART_NANOSECONDS
+        # Beyond two, parts only help more threads, and each has a result to add.
+        more = min(work / 8, self.n_stored / (64 * size), MAX_PARTS)
+        return max(min(work / 2, 2), more, n_rows * self.n_classes / MAX_PART_SCORES)
+
+    def minus(self, offset: Floats) -> Self:
+        """Return the rows with `offset` subtracted, and computed on in float64."""
+        return self.holding(replace(self.whole, offset=offset))
+
+    def holding(self, whole: Block) -> Self:
+        """Return the same rows in other columns."""
+        return type(self)(whole, self.fold_weights, self.lightest)

@@ -1,0 +1,1 @@
+"""The loops that minimise the objective. Start reading at `textbook`."""

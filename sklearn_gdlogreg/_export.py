@@ -1,0 +1,46 @@
+"""Copy a fitted model into scikit-learn's own `LogisticRegression`."""
+
+from copy import deepcopy
+from math import inf
+from typing import Any
+
+from sklearn.linear_model import LogisticRegression
+
+from sklearn_gdlogreg._parameters import penalty_name
+
+FITTED = (
+    "coef_",
+    "intercept_",
+    "classes_",
+    "n_iter_",
+    "n_features_in_",
+    "feature_names_in_",
+)
+
+
+def _penalty(alpha: float, l1_ratio: float) -> dict[str, Any]:
+    """Spell a penalty as the installed scikit-learn does, so that a refit agrees."""
+    defaults = LogisticRegression().get_params()
+    if alpha == 0:
+        l1_ratio = 0.0
+    if "alpha" in defaults:  # from 1.10
+        return {"alpha": alpha, "l1_ratio": l1_ratio}
+    spelling = {"C": 1 / alpha if alpha else inf, "solver": "saga" if l1_ratio else "lbfgs"}
+    if defaults["penalty"] == "deprecated":  # from 1.8
+        return {**spelling, "l1_ratio": l1_ratio}
+    name = penalty_name(1.0, l1_ratio)
+    mixed = {"l1_ratio": l1_ratio} if name == "elasticnet" else {}
+    return {**spelling, "penalty": name, **mixed}
+
+
+def to_sklearn(model: Any, l1_ratio: float) -> LogisticRegression:
+    """Return a `LogisticRegression` that shares no array with `model`."""
+    exported = LogisticRegression(
+        fit_intercept=model.fit_intercept,
+        class_weight=deepcopy(model.class_weight),
+        **_penalty(model.alpha_, l1_ratio),
+    )
+    for name in FITTED:
+        if hasattr(model, name):
+            setattr(exported, name, deepcopy(getattr(model, name)))
+    return exported.densify()  # converters and explainers expect dense coefficients

@@ -1,0 +1,89 @@
+"""Turn the X that a user holds into `Features`, or say what is wrong with it."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import validate_data
+
+from sklearn_gdlogreg._data.features import (
+    Features,
+    LocalFeatures,
+    is_on_dask,
+    is_on_device,
+)
+from sklearn_gdlogreg._data.matrices import Matrix, host_matrix
+
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+SMALL_FRAME_ROWS = 1000  # scikit-learn takes longer to inspect such a frame than to fit
+
+
+def check_features(estimator: Any, X: Any, *, reset: bool) -> Features:
+    """Check X, and record (`reset`) or compare its column names and count.
+
+    NaN and infinity are left to the first pass, which has to read X anyway.
+    """
+    if (clean := _already_clean(estimator, X, reset)) is not None:
+        if reset:
+            estimator.n_features_in_ = clean.shape[1]
+        return LocalFeatures(Matrix(clean))
+    if is_on_dask(X):
+        from sklearn_gdlogreg._data.distributed import DaskFeatures
+
+        lazy = DaskFeatures(X)
+        header: Any = np.empty((0, lazy.n_columns))
+        if hasattr(X, "columns"):
+            header = X.columns.to_frame().T
+        validate_data(estimator, header, reset=reset, skip_check_array=True)
+        return lazy
+    if is_on_device(X):
+        from sklearn_gdlogreg._data.device import DeviceMatrix
+
+        if X.ndim != 2 or 0 in X.shape:
+            raise ValueError(
+                f"Expected a 2D array with rows and columns, got shape {tuple(X.shape)}."
+            )
+        header = np.empty((0, X.shape[1]))
+        validate_data(estimator, header, reset=reset, skip_check_array=True)
+        return LocalFeatures(DeviceMatrix.of(X))
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("Input X contains masked values. Impute them first.")
+    X = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=list(FLOATS),
+        ensure_all_finite=False,
+    )
+    return LocalFeatures(host_matrix(X))
+
+
+def _already_clean(estimator: Any, X: Any, reset: bool) -> Any:
+    """Return X as an array if scikit-learn's checks would have nothing to do or say."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is not None:
+        small = hasattr(X, "to_numpy") and X.shape[0] <= SMALL_FRAME_ROWS
+        if reset or not small or not np.array_equal(getattr(X, "columns", ()), names):
+            return None
+        X = X.to_numpy()
+    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in FLOATS or not X.size:
+        return None
+    return X if reset or X.shape[1] == estimator.n_features_in_ else None
+
+
+def check_finite(X: Matrix) -> None:
+    """Raise an error that names NaN or infinity, if X holds one."""
+    if X.xp is np:
+        assert_all_finite(X.X, input_name="X")
+    elif not X.xp.all(X.xp.isfinite(X.X)):
+        raise ValueError("Input X contains NaN or infinity.")
+
+
+def explain_not_finite(features: Features) -> NoReturn:
+    """Raise the error for an X whose column statistics are not finite."""
+    if isinstance(features, LocalFeatures):
+        check_finite(features.matrix)
+    raise ValueError(
+        "Input X contains NaN, infinity or values too large to square (above 1e150)."
+    ) from None

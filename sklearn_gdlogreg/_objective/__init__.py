@@ -1,0 +1,1 @@
+"""The cost, its gradient and its curvature, summed over blocks of rows."""

@@ -1,0 +1,98 @@
+"""The objective, stated once.
+
+With row weights s that sum to S::
+
+    J = Σ s·logloss / S + (alpha / S)·[l1_ratio·‖w‖₁ + (1 - l1_ratio)/2·‖w‖²]
+
+The parameters `theta` are (columns + 1, models, outputs): the weights w, then the
+intercept b as the last row. One pass serves all the models, and a fit has one.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+
+from sklearn_gdlogreg._data.rows import Block, Rows, Sums, add
+from sklearn_gdlogreg._objective.loss import loss_and_residuals, scores_of
+from sklearn_gdlogreg._types import Floats, Indices, Mask
+
+
+def _block_sums(block: Block, theta: Floats, folds: Indices) -> Sums:
+    """Go forward and backward through one block while it is in cache."""
+    X = block.read()
+    loss, residuals = loss_and_residuals(X, scores_of(X, theta), block)
+    if residuals.shape[0] * residuals.shape[1] * X.shape[0] * 4 <= X.n_stored + 2**16:
+        block.memo["residuals"] = theta, residuals  # small, and the curvature needs them
+    if block.weights is not None:
+        weights = block.weights_of(folds)
+        loss *= weights
+        residuals = residuals * weights[:, None, :]
+    residuals = X.xp.reshape(residuals, (-1, X.shape[0]))
+    sums = X.row_sums(loss), X.backward(residuals), X.row_sums(residuals)
+    return X.fetch(sums[0]), X.fetch(sums[1]), X.fetch(sums[2])
+
+
+def _part_sums(part: Block, theta: Floats, folds: Indices) -> Sums:
+    blocks = part.blocks(theta.shape[1] * theta.shape[2])
+    return reduce(add, (_block_sums(block, theta, folds) for block in blocks))
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The cost of each of several models on the same rows."""
+
+    rows: Rows
+    l1: Floats  # alpha·l1_ratio / S, for each model
+    l2: Floats  # alpha·(1 - l1_ratio) / S
+    folds: Indices  # which row weights each model trains on
+    fit_intercept: bool
+
+    @cached_property
+    def has_l1(self) -> bool:
+        """Say whether any model has an L1 penalty."""
+        return bool(self.l1.any())
+
+    @cached_property
+    def has_l2(self) -> bool:
+        """Say whether any model has an L2 penalty."""
+        return bool(self.l2.any())
+
+    @cached_property
+    def total_weight(self) -> Floats:
+        """Return S for each model."""
+        return self.rows.fold_weights[self.folds]
+
+    def __call__(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Return each model's cost, and the gradient of all of it but the L1 term."""
+        loss, dw, db = self.rows.total(_part_sums, theta, self.folds, size=theta.size)
+        gradient = np.concatenate([dw, db[None, :]]).reshape(theta.shape)
+        gradient /= self.total_weight[:, None]
+        cost = loss / self.total_weight
+        w = theta[:-1]
+        if self.has_l2:
+            pull = self.l2[:, None] * w
+            gradient[:-1] += pull
+            cost += np.einsum("jmk,jmk->m", pull, w) / 2
+        if self.has_l1:
+            cost += self.l1 * np.einsum("jmk->m", np.abs(w))
+        if not self.fit_intercept:
+            gradient[-1] = 0
+        return cost, gradient
+
+    def only(self, models: Mask | Indices) -> Self:
+        """Return the objective of some of the models."""
+        return replace(
+            self, l1=self.l1[models], l2=self.l2[models], folds=self.folds[models]
+        )
+
+
+def soft_threshold(values: Floats, threshold: Floats | float) -> Floats:
+    """Move values towards zero by `threshold`, and stop them there."""
+    return values - np.clip(values, -threshold, threshold)
+
+
+def steepest_slope(w: Floats, dw: Floats, l1: Floats | float) -> Floats:
+    """Add the L1 term to a gradient. At w = 0 it cancels as much of it as it can."""
+    return np.where(w == 0, soft_threshold(dw, l1), dw + l1 * np.sign(w))

@@ -1,0 +1,41 @@
+"""The stability bound: any learning rate below `2/L` lowers the cost at every step."""
+
+from functools import reduce
+
+import numpy as np
+
+from sklearn_gdlogreg._data.rows import Block, Rows, Sums, add
+from sklearn_gdlogreg._objective.loss import scores_of
+from sklearn_gdlogreg._types import Floats
+
+# Power iterations. Directions with under half the top curvature fade by 4 in each.
+N_ITERATIONS = 12
+
+
+def _block_product(block: Block, vector: Floats) -> Sums:
+    X = block.read()
+    scores = scores_of(X, vector[:, None, None])[0, ...]
+    if block.weights is not None:
+        scores *= block.weights
+    return X.fetch(X.backward(scores)), X.fetch(X.row_sums(scores))
+
+
+def _part_product(part: Block, vector: Floats) -> Sums:
+    return reduce(add, (_block_product(block, vector) for block in part.blocks(1)))
+
+
+def stability_bound(rows: Rows, fit_intercept: bool, l2: float) -> float:
+    """Estimate `2/L`, where L is the largest curvature that the cost has anywhere."""
+    vector = np.random.default_rng(0).standard_normal(rows.shape[1] + 1)
+    eigenvalue = 0.0
+    for _ in range(N_ITERATIONS):
+        vector[-1] *= fit_intercept
+        vector /= np.linalg.norm(vector)
+        dw, db = rows.total(_part_product, vector, size=len(vector))
+        product = np.append(dw, db * fit_intercept) / rows.fold_weights[0]
+        eigenvalue = float(vector @ product)
+        if not eigenvalue > 0:
+            return 2 / (l2 or 1.0)  # X is all zeros
+        vector = product / eigenvalue
+    steepest = 1 / 4 if rows.n_classes == 2 else 1 / 2  # of a sigmoid, or a softmax
+    return 2 / (steepest * eigenvalue + l2)

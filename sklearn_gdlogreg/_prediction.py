@@ -1,0 +1,73 @@
+"""Scores, probabilities and labels for a block of rows of any kind."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._features import check_finite
+from sklearn_gdlogreg._objective.loss import softmax
+from sklearn_gdlogreg._types import Array, Floats
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A fitted model's parameters. It is small, so that Dask can send it."""
+
+    coef: Array
+    intercept: Floats
+    classes: Array
+
+    def _scores(self, X: Matrix) -> Array:
+        """Return `X w + b` as (outputs, rows)."""
+        coef = self.coef
+        if X.xp is not np:
+            dense = coef.toarray() if sparse.issparse(coef) else coef
+            scores = X.forward(X.place(dense.T))
+        elif sparse.issparse(coef):
+            product = coef @ X.X.T
+            scores = product.toarray() if sparse.issparse(product) else product
+            check_finite(X)  # the product has skipped the columns with no weight
+        else:
+            scores = X.forward(coef.T)
+        scores += X.place(self.intercept, scores.dtype)[:, None]
+        # NaN and infinity in X carry over to the scores, which are quicker to scan.
+        if not X.xp.all(X.xp.isfinite(scores)):
+            check_finite(X)
+            raise ValueError("The scores overflow: X holds values that are too large.")
+        return scores
+
+    def decision_function(self, X: Matrix) -> Array:
+        """Return scores (rows,) for two classes, and else (rows, classes)."""
+        scores = self._scores(X)
+        return scores[0, :] if len(self.classes) == 2 else scores.T
+
+    def predict(self, X: Matrix) -> Array:
+        """Return labels. A score of exactly 0 goes to the positive class."""
+        xp, scores = X.xp, self._scores(X)
+        best = scores[0, :] >= 0 if len(self.classes) == 2 else xp.argmax(scores, axis=0)
+        return X.look_up(self.classes, best)
+
+    def predict_proba(self, X: Matrix) -> Array:
+        """Return probabilities (rows, classes)."""
+        xp, scores = X.xp, self._scores(X)
+        if len(self.classes) == 2:
+            return _both_sides(X, scores, lambda against: 1 / (1 + xp.exp(against)))
+        return softmax(X, scores[None, ...])[0][0, ...].T
+
+    def predict_log_proba(self, X: Matrix) -> Array:
+        """Return log probabilities, which stay finite where probabilities reach 0."""
+        xp, scores = X.xp, self._scores(X)
+        if len(self.classes) == 2:
+            zero = X.place(0.0, scores.dtype)
+            return _both_sides(X, scores, lambda against: -xp.logaddexp(zero, against))
+        scores = scores[None, ...]
+        _, divisor = softmax(X, scores)
+        return (scores - xp.log(divisor))[0, ...].T
+
+
+def _both_sides(X: Matrix, scores: Array, link: Callable[[Array], Array]) -> Array:
+    """Apply `link` to the score against each of two classes, giving (rows, 2)."""
+    return link(scores * X.place([[1.0], [-1.0]], scores.dtype)).T

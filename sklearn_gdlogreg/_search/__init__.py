@@ -1,0 +1,1 @@
+"""The parts of `GDLogisticRegressionCV`: its grid, its folds and its results."""

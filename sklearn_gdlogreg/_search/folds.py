@@ -1,0 +1,147 @@
+"""Train every candidate on every fold. A fold is a set of row weights, never a copy."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, product
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_gdlogreg._dataset import Dataset
+from sklearn_gdlogreg._descent.problem import Problem, Setting
+from sklearn_gdlogreg._descent.run import Outcome, Run
+from sklearn_gdlogreg._objective.validation import validation_loss
+from sklearn_gdlogreg._search.grid import Grid
+from sklearn_gdlogreg._search.scoring import Scoring
+from sklearn_gdlogreg._types import Floats, Indices
+
+# What bounds memory, however large the grid and however many the folds:
+MAX_OUTPUTS = 256  # scores of a row in one pass. A wider product is no faster.
+MAX_NUMBERS = 2**22  # in the parameters of one pass, and in the weights of its folds
+
+Split = tuple[Indices, Indices]
+Job = tuple[int, int]  # a fold within its group, and a candidate
+
+
+class Trial(NamedTuple):
+    """How one candidate did on one fold."""
+
+    test_score: float
+    log_loss: float
+    n_iter: int
+    converged: bool
+    diverged: bool
+    fit_time: float
+    score_time: float
+    costs: Floats
+
+
+@dataclass
+class CrossValidation:
+    """The trials of one search."""
+
+    search: Any
+    data: Dataset
+    grid: Grid
+    start: Floats
+    scoring: Scoring
+
+    def groups(self, splits: Iterator[Split]) -> Iterator[list[list[Trial]]]:
+        """Yield trials by fold and candidate, for as many folds as share a pass."""
+        n_folds = min(
+            MAX_NUMBERS // self.data.features.shape[0],
+            self._batch_size // len(self.grid.candidates),
+        )
+        n_folds = 1 if self.grid.is_path else max(1, n_folds)
+        while group := list(islice(splits, n_folds)):
+            yield self._run_group(group)
+
+    @property
+    def _batch_size(self) -> int:
+        n_outputs = self.start.shape[1]
+        return max(1, min(MAX_OUTPUTS // n_outputs, MAX_NUMBERS // self.start.size))
+
+    def _run_group(self, splits: list[Split]) -> list[list[Trial]]:
+        data, search = self.data, self.search
+        splits = [(_positions(train), _positions(test)) for train, test in splits]
+        training = np.array([self._training_weights(train) for train, _ in splits])
+        testing = np.array([self._test_weights(test) for _, test in splits])
+        if not (training.any(axis=1).all() and testing.any(axis=1).all()):
+            raise ValueError("A fold of cv has no training or no test row with weight.")
+        problem = data.problem(data.weights(training), search.fit_intercept)
+        held_out = data.rows(data.weights(testing))
+
+        trials: list[list[Any]] = [[None] * len(self.grid.candidates) for _ in splits]
+        train = self._path if self.grid.is_path else self._together
+        began = perf_counter()
+        for jobs, runs in train(problem, len(splits)):
+            trained = perf_counter()
+            folds = np.array([fold for fold, _ in jobs])
+            thetas = np.stack([run.theta for run in runs], axis=1)
+            losses = validation_loss(held_out, thetas, folds)
+            scores = -losses
+            for fold in () if self.scoring.is_log_loss else np.unique(folds):
+                models = list(thetas[:, folds == fold].swapaxes(0, 1))
+                scores[folds == fold] = self.scoring(models, splits[fold][1])
+            times = (trained - began) / len(jobs), (perf_counter() - trained) / len(jobs)
+            for (fold, index), run, *found in zip(jobs, runs, scores, losses, strict=True):
+                diverged = run.outcome is Outcome.RATE_TOO_LARGE
+                ending = run.n_iter, run.converged, diverged
+                trials[fold][index] = Trial(*found, *ending, *times, np.array(run.costs))
+            began = perf_counter()
+        return trials
+
+    def _training_weights(self, rows: Indices) -> Floats | None:
+        """Weigh a fold's rows, with class weights that count those rows alone."""
+        return self.data.weigh(self.search.class_weight, self.data.sample_weight_of(rows))
+
+    def _test_weights(self, rows: Indices) -> Floats:
+        counts = np.bincount(rows, minlength=self.data.features.shape[0]).astype(float)
+        weights: Floats = counts * self.scoring.metadata.get("sample_weight", 1.0)
+        return weights
+
+    def _run(self) -> Run:
+        return Run(self.search.max_iter, self.search.tol)
+
+    def _together(
+        self, problem: Problem, n_folds: int
+    ) -> Iterator[tuple[list[Job], list[Run]]]:
+        """Advance the candidates of all folds through the same passes."""
+        candidates = self.grid.candidates
+        waiting = product(range(n_folds), range(len(candidates)))
+        while jobs := list(islice(waiting, self._batch_size)):
+            settings = [
+                Setting(c.learning_rate, c.alpha, c.l1_ratio, fold)
+                for fold, c in ((fold, candidates[index]) for fold, index in jobs)
+            ]
+            runs = [self._run() for _ in jobs]
+            problem.descend_together(settings, self.start, runs)
+            yield jobs, runs
+
+    def _path(
+        self, problem: Problem, n_folds: int
+    ) -> Iterator[tuple[list[Job], list[Run]]]:
+        """Go from the strongest penalty to the weakest, each from the last solution."""
+        del n_folds  # a path has its fold to itself
+        candidates = self.grid.candidates
+        order = sorted(
+            range(len(candidates)),
+            key=lambda index: (candidates[index].l1_ratio, -candidates[index].alpha),
+        )
+        theta, ratio = self.start, None
+        for first in range(0, len(order), self._batch_size):
+            indices = order[first : first + self._batch_size]
+            runs = [self._run() for _ in indices]
+            for index, run in zip(indices, runs, strict=True):
+                alpha, l1_ratio, *_ = candidates[index]
+                start = theta if l1_ratio == ratio else self.start
+                problem.solve(Setting("auto", alpha, l1_ratio), start, run)
+                theta, ratio = run.theta, l1_ratio
+            yield [(0, index) for index in indices], runs
+
+
+def _positions(rows: Any) -> Indices:
+    """Accept a splitter's rows as positions or as a mask."""
+    rows = np.asarray(rows)
+    return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp)

@@ -1,0 +1,66 @@
+"""The candidates of a search."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_gdlogreg._descent.problem import Problem
+from sklearn_gdlogreg._parameters import is_auto, is_integer, resolve_alpha
+
+# Multiples of the stability bound. The best rate is often far above the bound itself.
+SLOWEST_RATE, FASTEST_RATE = 0.01, 50.0
+STRONGEST_ALPHA, WEAKEST_ALPHA, N_ALPHAS = 1e4, 1e-4, 10  # as in LogisticRegressionCV
+
+
+class Candidate(NamedTuple):
+    """One setting to try."""
+
+    alpha: float
+    l1_ratio: float
+    learning_rate: Any
+    C: float
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The values to try for each parameter."""
+
+    learning_rates: list[Any]
+    alphas: list[float]
+    Cs: list[float]
+    l1_ratios: list[float]
+    penalty_spelling: str  # "alpha" or "C", as the user wrote it
+
+    @classmethod
+    def of(cls, search: Any, problem: Problem) -> "Grid":
+        """Expand the parameters of a search. A count of rates is placed by the data."""
+        rates = search.learning_rates
+        given = search.alphas if search.Cs is None else search.Cs
+        if given is None:
+            given = N_ALPHAS if is_auto(rates) else [0.0]
+        if is_integer(given):
+            given = np.geomspace(STRONGEST_ALPHA, WEAKEST_ALPHA, given)
+            given = given if search.Cs is None else 1 / given
+        values = [float(value) for value in given]
+        inverses = [resolve_alpha(None, v, None) if v else np.inf for v in values]
+        alphas, Cs = (values, inverses) if search.Cs is None else (inverses, values)
+        l1_ratios = [float(ratio) for ratio in search.l1_ratios]
+        if is_integer(rates):
+            bound = problem.stability_bound(min(alphas) * (1 - max(l1_ratios)))
+            rates = bound * np.geomspace(SLOWEST_RATE, FASTEST_RATE, rates)
+        rates = ["auto"] if is_auto(rates) else [float(rate) for rate in rates]
+        return cls(rates, alphas, Cs, l1_ratios, "alpha" if search.Cs is None else "C")
+
+    @property
+    def is_path(self) -> bool:
+        """Say whether this is a path of penalties under "auto"."""
+        return self.learning_rates == ["auto"]
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        """List every combination, in the order of scikit-learn's `ParameterGrid`."""
+        penalties = zip(self.alphas, self.Cs, strict=True)
+        combinations = product(penalties, self.l1_ratios, self.learning_rates)
+        return [Candidate(a, ratio, rate, C) for (a, C), ratio, rate in combinations]

@@ -1,0 +1,90 @@
+"""Score a fold's models with the user's scorer, and route metadata to it."""
+
+import warnings
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.metrics import get_scorer
+
+from sklearn_gdlogreg._base import model_attributes
+from sklearn_gdlogreg._callbacks import routing_enabled
+from sklearn_gdlogreg._data.features import gather, is_on_dask, is_on_device
+from sklearn_gdlogreg._dataset import Dataset
+from sklearn_gdlogreg._types import Floats, Indices
+
+
+def make_scorer(scoring: Any) -> Any:
+    """Return a scorer. One given by name asks for `sample_weight` when routing is on."""
+    if callable(scoring):
+        return scoring
+    scorer = get_scorer(scoring or "accuracy")
+    return scorer.set_score_request(sample_weight=True) if routing_enabled() else scorer
+
+
+def _take(values: Any, rows: Indices) -> Any:
+    if hasattr(values, "iloc"):
+        return values.iloc[rows]
+    if hasattr(values, "take") and not isinstance(values, np.ndarray):
+        return values.take(rows)  # an Arrow table
+    if sparse.issparse(values):
+        return values.tocsr()[rows]
+    return values[rows] if hasattr(values, "columns") else np.asarray(values)[rows]
+
+
+@dataclass
+class Scoring:
+    """Calls `scorer(model, X, y, **metadata)` on the validation rows of a fold."""
+
+    search: Any  # copies of it stand in for the models of the folds
+    scorer: Any
+    X: Any  # as the user gave it, so that a scorer finds its column names
+    data: Dataset
+    metadata: dict[str, Any]
+
+    @property
+    def is_log_loss(self) -> bool:
+        """Say whether the score is the loss that the search computes anyway."""
+        return bool(self.search.scoring == "neg_log_loss")
+
+    def __call__(self, thetas: list[Floats], rows: Indices) -> list[float]:
+        """Score each model on these rows."""
+        n_rows = self.data.features.shape[0]
+        y = self.data.classes[self.data.host_labels[rows]]
+        metadata = {
+            name: _take(gather(value), rows) if np.shape(value)[:1] == (n_rows,) else value
+            for name, value in self.metadata.items()
+        }
+        remote = is_on_dask(self.X) or is_on_device(self.X)
+        X = None if remote else _take(self.X, rows)
+        scores = []
+        for theta in thetas:
+            model = copy(self.search)
+            vars(model).update(model_attributes(theta, self.data))
+            if remote:
+                X = _read_off_scores(model, self.X)[rows]
+            scores.append(self._score(model, X, y, metadata))
+        return scores
+
+    def _score(self, model: Any, X: Any, y: Any, metadata: dict[str, Any]) -> float:
+        # A slow candidate may predict one class only, which is no news to the user.
+        with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
+            try:
+                return float(self.scorer(model, X, y, **metadata))
+            except TypeError as error:
+                if "sample_weight" not in str(error) or routing_enabled():
+                    raise
+                return float(self.scorer(model, X, y))  # it takes no weights
+
+
+def _read_off_scores(model: Any, X: Any) -> Floats:
+    """Gather the scores in place of X, and turn the model into the identity on them."""
+    scores = np.asarray(gather(model.decision_function(X)))
+    n_outputs = len(model.coef_)
+    vars(model).pop("feature_names_in_", None)
+    model.coef_, model.intercept_ = np.eye(n_outputs), np.zeros(n_outputs)
+    model.n_features_in_ = n_outputs
+    return scores.reshape(-1, n_outputs)

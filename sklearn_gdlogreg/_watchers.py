@@ -1,0 +1,68 @@
+"""What looks on during a descent: printing, callbacks and early stopping."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sklearn_gdlogreg._callbacks import Task
+from sklearn_gdlogreg._data.rows import Rows
+from sklearn_gdlogreg._descent.run import Outcome, Run
+from sklearn_gdlogreg._objective.validation import validation_loss
+from sklearn_gdlogreg._types import Floats
+
+
+@dataclass
+class CostPrinter:
+    """Print the cost at the start and every so many iterations."""
+
+    every: int
+
+    def __call__(self, run: Run) -> bool:
+        """Print, and never ask to stop."""
+        if run.n_iter % self.every == 0:
+            print(f"Cost after iteration {run.n_iter}: {run.costs[-1]:.6f}")
+        return False
+
+
+@dataclass
+class CallbackReporter:
+    """Report each update to scikit-learn's callbacks."""
+
+    task: Task
+    attributes: Callable[[Floats], dict[str, Any]]
+
+    def __call__(self, run: Run) -> bool:
+        """Report an update, and pass on a request to stop."""
+        if run.n_iter == 0:
+            return False
+        return self.task.begin("iteration").end(lambda: self.attributes(run.theta))
+
+
+@dataclass
+class EarlyStopper:
+    """Follow the loss on held-out rows, and keep the parameters that did best."""
+
+    held_out: Rows
+    patience: int
+    losses: list[float] = field(default_factory=list)
+    best_iteration: int = 0
+    best_theta: Floats = field(init=False)
+
+    def __call__(self, run: Run) -> bool:
+        """Score the latest parameters, and ask to stop when patience has run out."""
+        theta = run.theta
+        loss = validation_loss(self.held_out, theta[:, None], np.zeros(1, int)).item()
+        if not self.losses or loss < self.losses[self.best_iteration]:
+            self.best_iteration, self.best_theta = run.n_iter, theta
+        self.losses.append(loss)
+        return run.n_iter - self.best_iteration >= self.patience
+
+    def conclude(self, run: Run, fixed_rate: bool) -> None:
+        """Take a finished run back to its best parameters."""
+        run.iterate, run.restore = self.best_theta, np.asarray
+        gave_up = run.n_iter - self.best_iteration >= self.patience
+        if gave_up and fixed_rate and run.still_rises(self.held_out.epsilon):
+            run.outcome = Outcome.RATE_TOO_LARGE
+        run.converged &= self.best_iteration == run.n_iter

@@ -1,0 +1,343 @@
+"""`GDLogisticRegression`. Stored models name this module, so it keeps its name."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import train_test_split
+
+from sklearn_gdlogreg import _advice, _parameters, _targets
+from sklearn_gdlogreg._base import BaseGDLogisticRegression
+from sklearn_gdlogreg._callbacks import check_metadata, fit_task, with_callbacks
+from sklearn_gdlogreg._data.features import gather
+from sklearn_gdlogreg._dataset import Dataset
+from sklearn_gdlogreg._descent import streaming
+from sklearn_gdlogreg._descent.problem import Setting
+from sklearn_gdlogreg._descent.run import Outcome, Run
+from sklearn_gdlogreg._types import Floats
+from sklearn_gdlogreg._watchers import EarlyStopper
+
+
+class GDLogisticRegression(BaseGDLogisticRegression):
+    """Logistic regression by batch gradient descent.
+
+    Give a `learning_rate` and you get the textbook update, with no penalty. Give none
+    and you get the model of scikit-learn's `LogisticRegression`, on raw data.
+
+    The step size that courses write as α is `learning_rate`. As in scikit-learn,
+    `alpha` is the penalty. With row weights s that sum to S, the objective is::
+
+        Σ s·logloss / S + (alpha / S)·[l1_ratio·‖w‖₁ + (1 - l1_ratio)/2·‖w‖²]
+
+    Parameters
+    ----------
+    learning_rate : "auto" or float, default="auto"
+        A number is the η of `w := w - η dw`, on the features as given. "auto" is
+        preconditioned gradient descent, which needs no tuning and no scaling.
+    max_iter : int, default=1000
+        The most updates to make.
+    tol : float or None, default=1e-4
+        Stop when the gradient, measured in a way that is free of the features' units,
+        falls below this. None makes exactly `max_iter` updates.
+    alpha : float, default=None
+        The strength of the penalty. None means 1 with "auto" and 0 with a numeric
+        rate, so set it when you compare the two.
+    C : float, default=None
+        `1 / alpha`, the other spelling. Give at most one of them.
+    l1_ratio : float, default=0.0
+        The L1 share of the penalty: 0 is L2, 1 is L1, and between is the elastic net.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept. It is never penalised.
+    class_weight : dict or "balanced", default=None
+        Multiplies `sample_weight`. "balanced" gives each class the same total weight.
+    init : {"zeros", "random"}, default="zeros"
+        The starting weights. "random" draws them with a standard deviation of 0.01.
+    random_state : int or RandomState, default=None
+        Seeds the random start and the split for early stopping. Nothing else is random.
+    warm_start : bool, default=False
+        Start from the fitted model, if there is one.
+    early_stopping : bool, default=False
+        Hold out a stratified share of the rows, stop when their loss no longer falls,
+        and keep the weights that did best on them.
+    validation_fraction : float, default=0.1
+        The share of rows that early stopping holds out.
+    n_iter_no_change : int, default=10
+        How many updates early stopping waits for a lower loss.
+    verbose : int, default=0
+        Print the cost every `verbose` iterations.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The weights, in the units of X. Three or more classes use a softmax.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercept.
+    n_iter_ : ndarray of shape (1,)
+        The number of updates in the last call of `fit` or `partial_fit`.
+    loss_curve_ : ndarray of shape (n_iter_[0] + 1,)
+        The objective at the start and after each update.
+    validation_loss_curve_ : ndarray of shape (n_iter_[0] + 1,)
+        The log loss of the held-out rows. Only with `early_stopping`.
+    converged_ : bool
+        Whether the final gradient passes the test, at 1e-4 when `tol` is None.
+    alpha_ : float
+        The penalty that was used.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had names that are all strings.
+
+    See Also
+    --------
+    GDLogisticRegressionCV : Search rates and penalties in one pass over the data.
+    LossCurveDisplay : Plot `loss_curve_`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from sklearn_gdlogreg import GDLogisticRegression
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> round(GDLogisticRegression().fit(X, y).score(X, y), 3)
+    0.958
+
+    The textbook learns the AND gate:
+
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1]
+    >>> model = GDLogisticRegression(learning_rate=0.5, max_iter=5000, tol=None)
+    >>> model.fit(X, y).predict(X)
+    array([0, 0, 0, 1])
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | str = "auto",
+        *,
+        max_iter: int = 1000,
+        tol: float | None = 1e-4,
+        alpha: float | None = None,
+        C: float | None = None,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: dict[Any, float] | str | None = None,
+        init: str = "zeros",
+        random_state: int | np.random.RandomState | None = None,
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        verbose: int = 0,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.tol = tol
+        self.alpha = alpha
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.init = init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.verbose = verbose
+
+    @property
+    def penalty(self) -> str | None:
+        """The kind of penalty: "l1", "l2", "elasticnet" or None. It is read-only.
+
+        `SelectFromModel` looks at it to choose its threshold.
+        """
+        alpha = _parameters.resolve_alpha(self.alpha, self.C, self.learning_rate)
+        return _parameters.penalty_name(alpha, self.l1_ratio)
+
+    @with_callbacks
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Fit the model. If this fails, an earlier model stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. Also a Dask array or DataFrame, a PyTorch tensor or a CuPy array.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as two copies of the row.
+        coef_init : array-like shaped like `coef_`, default=None
+            Starting weights, in place of those of `init` or `warm_start`.
+        intercept_init : array-like shaped like `intercept_`, default=None
+            A starting intercept.
+        **params : dict
+            Metadata for callbacks, where metadata routing is on.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        with self._fitting():
+            setting = self._setting()
+            check_metadata(self, params)
+            warm = self.warm_start and hasattr(self, "coef_")
+            data = Dataset.check(self, X, y, sample_weight, reset=not warm)
+            weights, stopper = self._training_weights(data)
+            start = self._continued_start(data) if warm else self._fresh_start(data)
+            self._override_start(start, coef_init, intercept_init)
+            problem = data.problem(data.weights(weights), self.fit_intercept)
+
+            metadata = {"sample_weight": sample_weight, **params}
+            with fit_task(self, "fit", self.max_iter, X, y, **metadata) as task:
+                watchers = self._watchers(data, task) + ([stopper] if stopper else [])
+                run = Run(self.max_iter, self.tol, watchers)
+                problem.solve(setting, start, run)
+                if stopper:
+                    stopper.conclude(run, self.learning_rate != "auto")
+                self._keep(run, data, setting)
+                self._seen = streaming.remember(problem, run)
+                vars(self).pop("validation_loss_curve_", None)
+                if stopper:
+                    self.validation_loss_curve_ = np.array(stopper.losses)
+            _advice.warn(_advice.advice(run, problem, setting))
+        return self
+
+    @with_callbacks
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from one more chunk of rows.
+
+        With a numeric rate this is one textbook update on the chunk. With "auto" the
+        model fits the chunk together with a quadratic summary of all earlier rows.
+        Either way, `alpha` is divided by all the weight seen so far.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The chunk. It may be a single row.
+        y : array-like of shape (n_samples,)
+            Its labels. They need not cover every class.
+        classes : array-like of shape (n_classes,), default=None
+            Every label that will occur. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as two copies of the row.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        with self._fitting():
+            setting = self._setting()
+            first = not hasattr(self, "coef_")
+            data = Dataset.check(self, X, y, sample_weight, reset=first)
+            data = data.among(self._stream_classes(classes))
+            weights = data.weigh(self.class_weight, data.sample_weight)
+            start = self._fresh_start(data) if first else self._continued_start(data)
+            problem = data.problem(data.weights(weights), self.fit_intercept)
+
+            max_iter = self.max_iter if self.learning_rate == "auto" else 1
+            metadata = {"sample_weight": sample_weight}
+            with fit_task(self, "partial_fit", max_iter, X, y, **metadata) as task:
+                tol = self.tol if self.learning_rate == "auto" else None
+                run = Run(max_iter, tol, self._watchers(data, task))
+                seen = getattr(self, "_seen", None)
+                self._seen = streaming.learn(problem, seen, setting, start, run)
+                self._keep(run, data, setting)
+                vars(self).pop("validation_loss_curve_", None)
+            # One chunk says little about a rate, unless its one update overflowed.
+            if run.outcome is Outcome.RATE_TOO_LARGE and run.n_iter == 0:
+                _advice.warn(_advice.advice(run, problem, setting))
+        return self
+
+    def _setting(self) -> Setting:
+        given = {"alpha": self.alpha, "C": self.C}
+        has_rate = self.learning_rate != "auto"
+        _parameters.check_penalty(given, self.l1_ratio > 0, has_rate, "l1_ratio")
+        alpha = _parameters.resolve_alpha(self.alpha, self.C, self.learning_rate)
+        return Setting(self.learning_rate, alpha, float(self.l1_ratio))
+
+    def _training_weights(
+        self, data: Dataset
+    ) -> tuple[Floats | None, EarlyStopper | None]:
+        """Weigh the rows. Those held out for early stopping get a weight of zero."""
+        weights = data.weigh(self.class_weight, data.sample_weight)
+        data.require_two_classes(weights)
+        if not self.early_stopping:
+            return weights, None
+        rows = np.arange(data.features.shape[0])
+        if weights is not None:
+            rows = rows[weights > 0]
+        try:
+            train, held_out = train_test_split(
+                rows,
+                test_size=self.validation_fraction,
+                stratify=data.host_labels[rows],
+                random_state=self.random_state,
+            )
+        except ValueError as error:
+            raise ValueError(
+                "early_stopping cannot hold out a stratified validation_fraction of "
+                f"these rows. {error}"
+            ) from error
+        training = data.sample_weight_of(train)
+        factors = data.class_weights(self.class_weight, training)
+        validation = data.rows(data.weights(factors * data.sample_weight_of(held_out)))
+        return factors * training, EarlyStopper(validation, self.n_iter_no_change)
+
+    def _stream_classes(self, classes: Any) -> Any:
+        """Check that `partial_fit` can go on, and return the classes of the stream."""
+        if self.early_stopping:
+            raise ValueError("early_stopping should be False with partial_fit.")
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all the labels, so partial_fit cannot use "
+                "it. Pass a dict, such as one from sklearn.utils.compute_class_weight."
+            )
+        if classes is None:
+            if not hasattr(self, "classes_"):
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            return self.classes_
+        classes = _targets.check_classes(classes)
+        _targets.require_two_classes(classes)
+        return classes
+
+    def _continued_start(self, data: Dataset) -> Floats:
+        if not np.array_equal(self.classes_, data.classes):
+            raise ValueError(
+                f"Cannot continue from a model of the classes {self.classes_.tolist()} "
+                f"with the classes {data.classes.tolist()}. Start a new model."
+            )
+        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        theta = np.empty(data.parameter_shape)
+        theta[:-1], theta[-1] = coef.T, self.intercept_ * self.fit_intercept
+        return theta
+
+    def _override_start(self, theta: Floats, coef: Any, intercept: Any) -> None:
+        if coef is not None:
+            theta[:-1] = _checked_start("coef_init", coef, theta[:-1].T.shape).T
+        if intercept is not None:
+            theta[-1] = _checked_start("intercept_init", intercept, theta[-1].shape)
+            if theta[-1].any() and not self.fit_intercept:
+                raise ValueError("intercept_init must be 0 when fit_intercept is False.")
+
+
+def _checked_start(name: str, given: Any, shape: tuple[int, ...]) -> Floats:
+    dense = given.toarray() if sparse.issparse(given) else gather(given)
+    values = np.asarray(dense, dtype=np.float64)
+    if shape not in (values.shape, (1, *values.shape)):
+        raise ValueError(f"{name} must have the shape {shape}, got {values.shape}.")
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return values.reshape(shape)
