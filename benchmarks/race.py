@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import datasets, peers
 from benchmarks.measure import ACCURACY, best_time, objective
 
-TOLERANCES = [10.0**-digits for digits in range(2, 13)]
+TOLERANCES = [10.0**-digits for digits in range(-1, 13)]
 CAP_SECONDS = 60.0
 CAP_OVER_RIVAL = 2.5  # a peer this far behind cannot win with another thread count
 MIN_CAP_SECONDS = 2.0

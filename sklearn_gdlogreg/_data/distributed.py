@@ -37,12 +37,12 @@ def _measure(chunk: Any, dtype: Any) -> tuple[int, int]:
 
 
 def _chunk_sums(chunk: Any, targets: Any, job: Any) -> Sums:
-    function, args, dtype, n_classes, offset = job
+    function, dtype, n_classes, offset = job
     X, (labels, weights) = _matrix(chunk, dtype), targets
     if X.shape[0] != len(labels):
         raise ValueError(MISSING_ROWS)
     with own_threads(), np.errstate(all="ignore"):
-        sums: Sums = function(Block(X, labels, weights, n_classes, offset), *args)
+        sums: Sums = function(Block(X, labels, weights, n_classes, offset))
     return sums
 
 
@@ -71,10 +71,10 @@ class DaskRows:
     lightest: float
     offset: Floats | None = None
 
-    def total(self, function: Callable[..., Sums], *args: Any, size: int) -> Sums:
-        """Sum `function(chunk, *args)` in one round on the caller's scheduler."""
-        del size  # the caller chose the chunks
-        job = (function, args, self.dtype, self.n_classes, self.offset)
+    def total(self, function: Callable[[Block], Sums], n_outputs: int, size: int) -> Sums:
+        """Sum a function over the chunks in one round on the caller's scheduler."""
+        del n_outputs, size  # the caller chose the chunks
+        job = (function, self.dtype, self.n_classes, self.offset)
         shared = delayed(job, traverse=False)
         sums = [delayed(_chunk_sums)(*chunk, shared) for chunk in self.chunks]
         while len(sums) > 1:

@@ -21,14 +21,14 @@ class Matrix:
 
     xp: Any = np
     # Small enough to stay in cache between the forward and the backward product.
-    block_bytes = 3 * 2**20
+    block_bytes = 8 * 2**20
 
     def __init__(self, X: Array) -> None:
         self.X = X
         self.shape: tuple[int, int] = tuple(X.shape)
         self.dtype = X.dtype
 
-    @property
+    @cached_property
     def n_stored(self) -> int:
         """Count the entries that a product reads."""
         return self.shape[0] * self.shape[1]
@@ -36,7 +36,7 @@ class Matrix:
     @property
     def itemsize(self) -> int:
         """Return the bytes of one number."""
-        return int(self.xp.finfo(self.dtype).bits) // 8
+        return 4 if self.dtype == self.xp.float32 else 8
 
     def n_blocks(self, n_outputs: int) -> float:
         """Say how many blocks would keep the rows and their scores in cache."""
@@ -97,7 +97,7 @@ class Matrix:
 
     def join(self, pieces: list[Array]) -> Array:
         """Put together the values (..., rows) of consecutive blocks."""
-        return np.concatenate(pieces, axis=-1)
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=-1)
 
     def row_sums(self, values: Array) -> Array:
         """Sum values (outputs, rows) over the rows."""
@@ -150,7 +150,7 @@ def _compressed(kind: Any, shape: Any, data: Array, indices: Array, ends: Array)
 class SparseMatrix(Matrix):
     """Rows in SciPy's CSR format."""
 
-    @property
+    @cached_property
     def n_stored(self) -> int:
         """Count the entries that a product reads."""
         return int(self.X.indptr[-1])

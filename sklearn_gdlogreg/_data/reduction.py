@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
 from sklearn_gdlogreg._data import threads
@@ -17,6 +18,8 @@ from sklearn_gdlogreg._data.rows import LocalRows, Rows
 from sklearn_gdlogreg._types import Array, Floats
 
 MIN_ENTRIES = 2**17  # a smaller pass is bound by call overhead, whatever its width
+MIN_PASSES = 10  # fewer never repay a reduction
+MAX_KEPT_COLUMNS = 0.7  # of a sparse X, or compressing it gains too little
 MAX_ROWS = 4096  # X Xᵀ is then at most 128 MB
 ROWS_PER_PASS = 8  # a rotation has paid for itself after one pass for this many rows
 # X Xᵀ squares the condition number. Beyond this, its factor keeps under 8 digits.
@@ -31,22 +34,26 @@ class Reduction(NamedTuple):
     rows: Rows
     expand: Map
     project: Map
-    is_rotation: bool  # which rounds, and is no use with L1
+    is_exact: bool  # or else it has lost digits to `X Xᵀ`
 
 
-def reduce_columns(rows: Rows, n_passes: int) -> Reduction | None:
+def reduce_columns(
+    rows: Rows, n_passes: int, n_outputs: int, may_rotate: bool
+) -> Reduction | None:
     """Return a reduction of the rows, where one is accurate and worth its time."""
+    n_rows, n_columns = rows.shape
+    if n_rows * n_columns < MIN_ENTRIES or n_passes < MIN_PASSES:
+        return None
     if not isinstance(rows, LocalRows) or rows.whole.stored.xp is not np:
         return None
-    stored, (n_rows, n_columns) = rows.whole.stored, rows.shape
-    if rows.whole.offset is not None or n_rows * n_columns < MIN_ENTRIES:
+    X, narrow = rows.whole.stored.X, None
+    if rows.whole.offset is not None:
         return None
     if rows.is_sparse:
-        narrow = _drop_empty_columns(stored.X)
-    elif n_rows <= min(n_columns / 2, MAX_ROWS, ROWS_PER_PASS * n_passes):
-        narrow = _rotate(stored.X)
-    else:
-        narrow = None
+        if n_columns * n_outputs > rows.n_stored / 2:  # the weights outweigh the data
+            narrow = _compress(X, merge=may_rotate)
+    elif may_rotate and n_rows <= min(n_columns / 2, MAX_ROWS, ROWS_PER_PASS * n_passes):
+        narrow = _rotate(X)
     if narrow is None:
         return None
     matrix, expand, project = narrow
@@ -54,7 +61,7 @@ def reduce_columns(rows: Rows, n_passes: int) -> Reduction | None:
         rows.holding(replace(rows.whole, stored=matrix)),
         lambda theta: np.concatenate([expand(theta[:-1]), theta[-1:]]),
         lambda theta: np.concatenate([project(theta[:-1]), theta[-1:]]),
-        is_rotation=not rows.is_sparse,
+        is_exact=rows.is_sparse,
     )
 
 
@@ -87,20 +94,19 @@ def _rotate(X: Array) -> tuple[Matrix, Map, Map] | None:
     return Matrix(factor[np.argsort(order)]), expand, project
 
 
-def _drop_empty_columns(X: Array) -> tuple[Matrix, Map, Map] | None:
-    """Leave out the columns that no row uses, as most do not after hashing."""
+def _compress(X: Array, merge: bool) -> tuple[Matrix, Map, Map] | None:
+    """Drop the columns that no row uses, and merge those that only one row uses."""
     n_columns = X.shape[1]
-    if X.nnz > 8 * n_columns:  # the pass outweighs the work on the weights
+    counts = np.bincount(X.indices, minlength=n_columns)
+    shared = np.flatnonzero(counts > int(merge))
+    if not 0 < len(shared) < MAX_KEPT_COLUMNS * n_columns:
         return None
-    used = np.zeros(n_columns, bool)
-    used[X.indices] = True
-    columns = np.flatnonzero(used)
-    if not 0 < len(columns) < 0.75 * n_columns:
-        return None
-
-    def expand(v: Floats) -> Floats:
-        w = np.zeros((n_columns, v.shape[1]))
-        w[columns] = v
-        return w
-
-    return SparseMatrix(X[:, columns]), expand, lambda w: w[columns]
+    basis = sparse.identity(n_columns, X.dtype, format="csc")[:, shared]
+    if merge:  # the weights of a row's own columns stay in proportion to its values
+        lonely = X @ sparse.diags((counts == 1).astype(X.dtype))
+        norms = np.sqrt(lonely.power(2) @ np.ones(n_columns, X.dtype))
+        owners = np.flatnonzero(norms)
+        own = sparse.diags(1 / norms[owners]) @ lonely[owners]
+        basis = sparse.hstack([basis, own.T])
+    basis = basis.tocsr()
+    return SparseMatrix(X @ basis), basis.__matmul__, basis.T.__matmul__

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -14,8 +14,11 @@ from sklearn_gdlogreg._types import Array, Floats, Indices
 Sums = tuple[Any, ...]
 
 MAX_PARTS = 32  # tasks for threads in one sum
-MIN_PART_NANOSECONDS = 100_000  # less work is not worth waking a thread for
-MAX_PART_SCORES = 2**20  # bounds what a task may hold for each of its rows
+MAX_PART_SCORES = 2**20  # bounds what a task holds for its rows and classes
+# In the rough nanoseconds of `pass_time`:
+MIN_SHARED_TIME = 250_000  # less work is not worth waking a second thread for
+PART_TIME = 1_500_000  # enough work to hide the Python around a part
+RESULT_TIME = 40  # enough work to hide the adding of one number of a result
 
 
 def add(total: Sums, more: Sums) -> Sums:
@@ -52,7 +55,8 @@ class Block:
     weights: Array | None  # (folds, rows), or None where every row counts once
     n_classes: int
     offset: Floats | None = None  # subtracted from the columns as they are read
-    memo: dict[Any, Any] = field(default_factory=dict, init=False)
+    memo: dict[str, Any] = field(default_factory=dict, init=False)
+    _blocks: dict[int, list[Self]] = field(default_factory=dict, init=False)
 
     def read(self) -> Matrix:
         """Return the features, ready to multiply."""
@@ -89,9 +93,11 @@ class Block:
 
     def blocks(self, n_outputs: int) -> list[Self]:
         """Cut into blocks that stay in cache, with `n_outputs` scores a row."""
-        if self.stored.n_blocks(n_outputs) <= 1:
-            return [self]
-        return [block for half in self.halves for block in half.blocks(n_outputs)]
+        if n_outputs not in self._blocks:
+            whole = self.stored.n_blocks(n_outputs) <= 1
+            halves = () if whole else self.halves
+            self._blocks[n_outputs] = [b for h in halves for b in h.blocks(n_outputs)]
+        return self._blocks[n_outputs] or [self]
 
     def _rows(self, start: int, stop: int) -> Self:
         return replace(
@@ -123,14 +129,29 @@ class Rows(Protocol):
     fold_weights: Floats  # the total weight of each fold
     lightest: float  # the smallest weight above zero
 
-    def total(self, function: Callable[..., Sums], *args: Any, size: int) -> Sums:
-        """Sum `function(part, *args)` over parts of the rows, in a fixed order.
+    def total(self, function: Callable[[Block], Sums], n_outputs: int, size: int) -> Sums:
+        """Sum a function over parts of the rows, in a fixed order.
 
-        The function returns a tuple of arrays, about `size` numbers in all.
+        It computes `n_outputs` scores a row, and returns arrays of `size` numbers.
         """
 
     def minus(self, offset: Floats) -> Self:
         """Return the rows with `offset` subtracted, and computed on in float64."""
+
+
+def sum_blocks(rows: Rows, function: Callable[..., Sums], n_outputs: int, *args: Any) -> Sums:
+    """Sum `function(X, block, *args)` over blocks that stay in cache, as float64 NumPy."""
+    size = (rows.shape[1] + 1) * n_outputs
+    return rows.total(partial(_sum_part, function, n_outputs, args), n_outputs, size)
+
+
+def _sum_part(function: Callable[..., Sums], n_outputs: int, args: Sums, part: Block) -> Sums:
+    total: Sums = ()
+    for block in part.blocks(n_outputs):
+        X = block.read()
+        sums = tuple(map(X.fetch, function(X, block, *args)))
+        total = add(total, sums) if total else sums
+    return total
 
 
 def pass_time(rows: Rows, n_outputs: int) -> float:
@@ -152,27 +173,28 @@ class LocalRows:
         self.is_sparse = isinstance(whole.stored, SparseMatrix)
         single = whole.stored.itemsize == 4 and whole.offset is None
         self.epsilon = float(np.finfo(np.float32 if single else np.float64).eps)
-        self._parts: dict[int, list[Block]] = {}
+        self._parts: dict[tuple[int, int], list[Block]] = {}
 
-    def total(self, function: Callable[..., Sums], *args: Any, size: int) -> Sums:
-        """Sum `function(part, *args)` over parts of the rows, on threads."""
-        if size not in self._parts:
-            self._parts[size] = self.whole.split(self._n_parts(size))
-        parts = self._parts[size]
+    def total(self, function: Callable[[Block], Sums], n_outputs: int, size: int) -> Sums:
+        """Sum a function over parts of the rows, on threads."""
+        parts = self._parts.get((n_outputs, size))
+        if parts is None:
+            parts = self.whole.split(self._n_parts(n_outputs, size))
+            self._parts[n_outputs, size] = parts
         if len(parts) == 1:
-            return function(parts[0], *args)
-        return threads.fold(lambda part: function(part, *args), parts, add)
+            return function(parts[0])
+        return threads.fold(function, parts, add)
 
-    def _n_parts(self, size: int) -> float:
+    def _n_parts(self, n_outputs: int, size: int) -> float:
         """Choose from the shapes alone, so that the sum is the same on any machine."""
-        stored, (n_rows, n_columns) = self.whole.stored, self.shape
-        if stored.xp is not np:
+        if self.whole.stored.xp is not np:
             return 1  # a device is parallel by itself
-        n_outputs = max(1, size // (n_columns + 1))
-        work = pass_time(self, n_outputs) / MIN_PART_NANOSECONDS
+        time = pass_time(self, n_outputs)
+        if time + RESULT_TIME * size < MIN_SHARED_TIME:
+            return 1
         # Beyond two, parts only help more threads, and each has a result to add.
-        more = min(work / 8, self.n_stored / (64 * size), MAX_PARTS)
-        return max(min(work / 2, 2), more, n_rows * self.n_classes / MAX_PART_SCORES)
+        more = min(time / max(PART_TIME, RESULT_TIME * size), MAX_PARTS)
+        return max(2, more, self.shape[0] * self.n_classes / MAX_PART_SCORES)
 
     def minus(self, offset: Floats) -> Self:
         """Return the rows with `offset` subtracted, and computed on in float64."""

@@ -1,4 +1,4 @@
-"""Preconditioned gradient descent: `θ := θ - η·P·gradient`, finding P and η as it goes."""
+"""Preconditioned gradient descent, `θ := θ - η·P·gradient`, which finds P and η itself."""
 
 from math import inf, log
 
@@ -6,50 +6,50 @@ import numpy as np
 
 from sklearn_gdlogreg._descent.planner import Planner
 from sklearn_gdlogreg._descent.run import COST_ROUNDING, DEFAULT_TOL, Outcome, Run
-from sklearn_gdlogreg._descent.steering import Point, Steering, Step
+from sklearn_gdlogreg._descent.steering import Steering
+from sklearn_gdlogreg._descent.steps import Point, Step
 from sklearn_gdlogreg._objective.objective import Objective
 from sklearn_gdlogreg._types import Floats
 
 SUFFICIENT_DECREASE = 1e-4  # of the predicted gain: Armijo's condition
 MAX_BACKTRACKS = 30
-PATIENCE = 8  # updates with no new low in cost or gradient, before blaming rounding
+PATIENCE = 8  # updates with no new low in cost or gain, before rounding is blamed
+# The curvature falls as the scores grow, so while the cost falls by this share, a step
+# that trusts the curvature comes up short, and is stretched by this much.
+FAST_PROGRESS, STRETCH = 0.05, 1.4
 
 
 def descend(planner: Planner, start: Point, run: Run) -> None:
     """Update from `start`, which `run` has recorded, until the run has an outcome."""
-    objective, steering, point = planner.objective, Steering(planner), start
+    objective, point = planner.objective, start
     epsilon = objective.rows.epsilon
-    goal = run.tolerance(epsilon) if run.tol is not None else epsilon
-    lowest_cost = lowest_gain = inf
-    n_idle = 0
+    steering, lows = Steering(planner, start), Lows()
     while True:
-        tol = goal if run.outcome is None else run.tolerance(epsilon)
-        step = steering.propose(point, tol)  # P·gradient
-        if is_separated(objective, point.cost) and run.tol is not None:
-            run.converged, run.outcome = False, Outcome.SEPARABLE
-            return
-        if step.is_last or run.outcome is not None:
-            run.converged = step.is_last
+        # With no `tol` the descent goes on to the limit of the precision.
+        unlimited = run.tol is None and run.outcome is None
+        step, run.converged = steering.propose(point, epsilon if unlimited else run.tolerance(epsilon))
+        if run.converged or run.outcome or (run.tol is not None and is_separated(objective, point)):
             break
 
-        n_idle = 0 if point.cost < lowest_cost or step.gain < lowest_gain else n_idle + 1
-        lowest_cost, lowest_gain = min(point.cost, lowest_cost), min(step.gain, lowest_gain)
-        found = _line_search(objective, point, step) if n_idle < PATIENCE else None
-        if found is None:
-            if n_idle < PATIENCE and steering.start_over(point):
-                continue
+        improving = lows.improve(point.cost, step.gain)
+        stretch = not (objective.has_l1 or steering.secants.pairs) and step.gain > FAST_PROGRESS * point.cost
+        found = improving and _line_search(objective, point, step, STRETCH if stretch else 1)
+        if found:
+            eta, updated = found
+            steering.learn(point, updated, eta)
+            point = updated
+            run.record(point.theta[:, 0], point.cost)
+        elif not (improving and steering.start_over(point)):
             floor = max(DEFAULT_TOL**2, COST_ROUNDING * epsilon)
-            run.converged = lowest_gain <= floor * max(point.cost, epsilon)
+            run.converged = lows.gain <= floor * max(point.cost, epsilon)
             run.outcome = Outcome.STALLED
             break
 
-        eta, updated = found
-        steering.learn(point, updated, eta)
-        point = updated
-        run.record(point.theta[:, 0], point.cost)
-
-    run.converged &= not is_separated(objective, point.cost)
-    if run.converged:
+    if run.outcome is Outcome.ASKED_TO_STOP:
+        return
+    if is_separated(objective, point):
+        run.converged, run.outcome = False, Outcome.SEPARABLE
+    elif run.converged:
         run.outcome = Outcome.CONVERGED
 
 
@@ -59,25 +59,41 @@ def evaluate(objective: Objective, theta: Floats) -> Point:
     return Point(theta, cost.item(), gradient)
 
 
-def _line_search(objective: Objective, point: Point, step: Step) -> tuple[float, Point] | None:
+def _line_search(
+    objective: Objective, point: Point, step: Step, eta: float
+) -> tuple[float, Point] | None:
     """Shrink η until the cost falls. The first try nearly always succeeds."""
-    eta = step.first_eta
     rounding = 4 * objective.rows.epsilon * point.cost
     for _ in range(MAX_BACKTRACKS):
         trial = evaluate(objective, point.theta - (step.move if eta == 1 else eta * step.move))
-        rise = trial.cost - point.cost
-        if rise <= rounding - SUFFICIENT_DECREASE * eta * step.gain:
+        rise, predicted = trial.cost - point.cost, eta * step.gain
+        if rise <= rounding - SUFFICIENT_DECREASE * predicted:
             return eta, trial
         # The cost is convex, so if it is still falling here, the rise is only rounding.
-        if not objective.has_l1 and rise < inf and np.vdot(trial.gradient, step.move) > 0:
+        if rise < inf and not objective.has_l1 and np.vdot(trial.gradient, step.move) > 0:
             return eta, trial
-        parabola = eta * step.gain / (2 * (rise + eta * step.gain)) if rise < inf else 0
-        eta *= min(max(parabola, 0.1), 0.5)
+        bottom_of_parabola = predicted / (2 * (rise + predicted)) if rise < inf else 0
+        eta *= min(max(bottom_of_parabola, 0.1), 0.5)
     return None
 
 
-def is_separated(objective: Objective, cost: float) -> bool:
+def is_separated(objective: Objective, point: Point) -> bool:
     """Say whether, with no penalty, the loss is too small to hold even one mistake."""
     if objective.has_l1 or objective.has_l2:
         return False
-    return cost * objective.total_weight.item() < objective.rows.lightest * log(2) * 0.99
+    one_mistake = objective.rows.lightest * log(2) / objective.total_weight.item()
+    return point.cost < 0.99 * one_mistake
+
+
+class Lows:
+    """The lowest cost and gain so far. When neither falls, only rounding is left."""
+
+    def __init__(self) -> None:
+        self.cost = self.gain = inf
+        self._n_idle = 0
+
+    def improve(self, cost: float, gain: float) -> bool:
+        """Note one more point, and say whether a new low is still recent."""
+        self._n_idle = 0 if cost < self.cost or gain < self.gain else self._n_idle + 1
+        self.cost, self.gain = min(self.cost, cost), min(self.gain, gain)
+        return self._n_idle < PATIENCE

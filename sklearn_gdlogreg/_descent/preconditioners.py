@@ -1,6 +1,6 @@
 """P, the inverse of an estimate of the curvature: a diagonal, or full matrices.
 
-Arrays here are (columns + 1, outputs). With L1, `proximal_step` also decides which
+Arrays here are (columns + 1, outputs). With L1, `proximal_point` also decides which
 weights are free to move, and from then on P acts on those alone.
 """
 
@@ -10,30 +10,43 @@ import numpy as np
 
 from sklearn_gdlogreg._descent import proximal
 from sklearn_gdlogreg._objective.curvature import Diagonal, Plan
-from sklearn_gdlogreg._objective.objective import soft_threshold
+from sklearn_gdlogreg._objective.objective import (
+    Objective,
+    soft_threshold,
+    steepest_slope,
+)
 from sklearn_gdlogreg._types import Floats, Mask
+
+DAMPING = 1e-12  # of the diagonal, so that collinear columns can be factored
+NO_CURVATURE = 1e-100  # stands in for 0, which cannot be inverted
+# L1 pulls on a weight however flat the loss is there. Its curvature is raised until
+# that pull alone would move a score by at most this much.
+MAX_SCORE_MOVE = 2.0
 
 
 class Preconditioner(Protocol):
-    """Turns a gradient into a step, which is subtracted from the parameters."""
+    """The metric in which a step is taken."""
 
     def __call__(self, gradient: Floats) -> Floats:
         """Return `P·gradient`."""
 
-    def proximal_step(self, theta: Floats, gradient: Floats, l1: float) -> Floats:
-        """Return the step that minimises the quadratic model plus the L1 term."""
+    def proximal_point(self, theta: Floats, gradient: Floats, l1: float) -> Floats:
+        """Return the parameters that minimise the quadratic model plus the L1 term."""
+
+    def walk(self, theta: Floats, move: Floats, signs: Floats) -> Floats:
+        """Return `theta + move`, with any weight that would lose its sign left at 0."""
 
 
 class DiagonalPreconditioner:
-    """Centres and rescales each column, without touching X."""
+    """Centres and rescales each live column, without touching X."""
 
-    def __init__(self, curvature: Diagonal, l2: float, live: Mask, intercept: bool) -> None:
+    def __init__(self, curvature: Diagonal, objective: Objective, is_live: Mask) -> None:
         self.total, self.centre, spread = curvature
-        if not intercept:
+        if not objective.fit_intercept:  # there is nothing to absorb a centre
             spread = spread + self.total * self.centre**2
             self.total, self.centre = np.full_like(self.total, np.inf), 0 * self.centre
-        spread = spread + (l2 or 1e-100)
-        self.inverse = self._free_inverse = np.divide(live[:, None], spread, out=spread)
+        spread = spread + (objective.l2.item() or NO_CURVATURE)
+        self.inverse = self._free_inverse = np.divide(is_live[:, None], spread, out=spread)
 
     def centred(self, gradient: Floats) -> Floats:
         """Return the gradient of the weights as if the columns were centred."""
@@ -41,41 +54,42 @@ class DiagonalPreconditioner:
         centred += gradient[:-1]
         return centred
 
-    def _with_intercept(self, step: Floats, gradient: Floats) -> Floats:
-        shift = np.einsum("jk,jk->k", self.centre, step[:-1])
-        step[-1] = gradient[-1] / self.total - shift
+    def _intercept_step(self, weight_step: Floats, gradient: Floats) -> Floats:
+        moved = np.einsum("jk,jk->k", self.centre, weight_step)
+        step: Floats = gradient[-1] / self.total - moved
         return step
 
     def __call__(self, gradient: Floats) -> Floats:
         """Return `P·gradient`."""
         step = np.empty_like(gradient)
         np.multiply(self.centred(gradient), self._free_inverse, out=step[:-1])
-        return self._with_intercept(step, gradient)
+        step[-1] = self._intercept_step(step[:-1], gradient)
+        return step
 
-    def proximal_step(self, theta: Floats, gradient: Floats, l1: float) -> Floats:
-        """Return the step that minimises the quadratic model plus the L1 term."""
+    def proximal_point(self, theta: Floats, gradient: Floats, l1: float) -> Floats:
+        """Return the parameters that minimise the quadratic model plus the L1 term."""
         w = theta[:-1] - self.inverse * self.centred(gradient)
         w = soft_threshold(w, self.inverse * l1)
         self._free_inverse = self.inverse * (w != 0)
-        step = np.empty_like(gradient)
-        step[:-1] = theta[:-1] - w
-        return self._with_intercept(step, gradient)
+        return np.concatenate([w, theta[-1:] - self._intercept_step(theta[:-1] - w, gradient)])
+
+    def walk(self, theta: Floats, move: Floats, signs: Floats) -> Floats:
+        """Return `theta + move`, with any weight that would lose its sign left at 0."""
+        end = theta + move
+        overshoot = np.where(signs * end < 0, end, 0)
+        overshoot[-1] = -np.einsum("jk,jk->k", self.centre, overshoot[:-1])
+        return end - overshoot
 
 
 class MatrixPreconditioner:
-    """Also decorrelates the columns of a plan. The other columns stay as they are."""
+    """Also decorrelates the columns of a plan. Other columns do not move."""
 
     def __init__(
-        self,
-        plan: Plan,
-        matrices: list[Floats],
-        l2: float,
-        damping: float,
-        n_columns: int,
-        intercept: bool,
+        self, plan: Plan, matrices: list[Floats], objective: Objective, reach: Floats | None
     ) -> None:
-        n_outputs = len(plan.columns)
-        # Where each matrix's rows are in the flattened parameters.
+        n_columns, n_outputs = objective.rows.shape[1], len(plan.columns)
+        self.plan, self.matrices, self.reach = plan, matrices, reach
+        # Where the rows of each matrix are in the flattened parameters.
         self.entries = [
             np.concatenate([columns, [n_columns]]) * n_outputs + output
             for output, columns in enumerate(plan.columns)
@@ -83,34 +97,45 @@ class MatrixPreconditioner:
         if plan.coupled:
             self.entries = [np.concatenate(self.entries)]
         self.is_weight = [entries < n_columns * n_outputs for entries in self.entries]
-        self.matrices = matrices
         for matrix, is_weight in zip(matrices, self.is_weight, strict=True):
             diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
-            diagonal += damping * diagonal + (l2 * is_weight + 1e-100)
-            if not intercept:  # its gradient is zero, so uncoupled it never moves
+            diagonal *= 1 + max(DAMPING, objective.rows.epsilon)
+            diagonal += np.where(is_weight, objective.l2.item() + NO_CURVATURE, NO_CURVATURE)
+            if not objective.fit_intercept:  # cut off, with no gradient, it never moves
                 matrix[~is_weight] = matrix[:, ~is_weight] = 0
                 diagonal[~is_weight] = 1
-        self._faces: list[proximal.Face] = []
+        self._faces = [] if objective.has_l1 else [proximal.Face(m) for m in matrices]
+        self._free = self.entries
 
     def __call__(self, gradient: Floats) -> Floats:
         """Return `P·gradient`."""
-        self._faces = self._faces or [proximal.Face(matrix) for matrix in self.matrices]
         step = np.zeros(gradient.shape)
-        for entries, face in zip(self.entries, self._faces, strict=True):
-            free = entries if face.free is None else entries[face.free]
+        for free, face in zip(self._free, self._faces, strict=True):
             step.put(free, face.solve(gradient.take(free)))
         return step
 
-    def proximal_step(self, theta: Floats, gradient: Floats, l1: float) -> Floats:
-        """Return the step that minimises the quadratic model plus the L1 term."""
-        step, self._faces = np.zeros(gradient.shape), []
+    def proximal_point(self, theta: Floats, gradient: Floats, l1: float) -> Floats:
+        """Return the parameters that minimise the quadratic model plus the L1 term."""
+        target, self._faces, self._free = theta.copy(), [], []
+        n_outputs = theta.shape[1]
         for entries, matrix, is_weight in zip(
             self.entries, self.matrices, self.is_weight, strict=True
         ):
-            start = theta.take(entries)
-            end, face = proximal.minimise(
-                matrix, gradient.take(entries), start, l1 * is_weight
-            )
-            step.put(entries, start - end)
+            start, slope, l1s = theta.take(entries), gradient.take(entries), l1 * is_weight
+            reach = np.take(self.reach, entries // n_outputs, mode="clip") * is_weight
+            least = np.abs(steepest_slope(start, slope, l1s)) * reach / MAX_SCORE_MOVE
+            raised = matrix.copy()
+            np.fill_diagonal(raised, np.maximum(matrix.diagonal(), least))
+            end, face = proximal.minimise(raised, slope, start, l1s)
+            target.put(entries, end)
             self._faces.append(face)
-        return step
+            self._free.append(entries[face.free])
+        return target
+
+    def walk(self, theta: Floats, move: Floats, signs: Floats) -> Floats:
+        """Return `theta + move`, with any weight that would lose its sign left at 0."""
+        end = theta.copy()
+        for free, face in zip(self._free, self._faces, strict=True):
+            parts = theta.take(free), move.take(free), signs.take(free)
+            end.put(free, proximal.walk(face, *parts))
+        return end

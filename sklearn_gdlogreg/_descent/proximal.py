@@ -56,7 +56,7 @@ def cholesky(matrix: Floats) -> Floats:
     return result
 
 
-def _walk(face: Face, x: Floats, move: Floats, signs: Floats) -> Floats:
+def walk(face: Face, x: Floats, move: Floats, signs: Floats) -> Floats:
     """Go to the minimum on a face. A weight that reaches zero on the way stays there."""
     while len(closing := np.flatnonzero(signs * (x + move) < 0)):
         times = -x[closing] / move[closing]
@@ -83,7 +83,7 @@ def minimise(
             if turned_back.sum() <= 4:  # for more, factoring anew beats holding each
                 break
             free = free[~turned_back]
-        x[free] = _walk(face, x[free], move, signs[free])
+        x[free] = walk(face, x[free], move, signs[free])
         slope = steepest_slope(x, gradient + matrix @ (x - start), l1)
         if not slope[x == 0].any():
             break

@@ -6,16 +6,16 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 
 from sklearn_gdlogreg._descent.preconditioners import Preconditioner
-from sklearn_gdlogreg._types import Floats
+from sklearn_gdlogreg._types import Floats, Mask
 
-MEMORY = 10  # more pairs save few passes, and each costs four sweeps of the weights
+MEMORY = 6  # more pairs save few passes, and each costs four sweeps of the weights
 
 
 class Secants:
     """Pairs of a step s and the change y that it made in the gradient.
 
     The true inverse curvature has `P y = s`. Each pair makes a rank-two change to P so
-    that this holds, as in limited-memory BFGS (Nocedal, 1980).
+    that this holds, as in limited-memory BFGS.
     """
 
     def __init__(self) -> None:
@@ -26,14 +26,14 @@ class Secants:
         if (curvature := float(np.vdot(s, y))) > 0:
             self.pairs.append((s.ravel(), y.ravel(), curvature))
 
-    def restricted(self, free: Floats) -> "Secants":
+    def restricted(self, free: Mask) -> "Secants":
         """Return the pairs as the free weights alone saw them."""
         secants = Secants()
         for s, y, _ in self.pairs:
             secants.add(s * free.ravel(), y * free.ravel())
         return secants
 
-    def apply(self, P: Preconditioner, gradient: Floats, rescale: bool) -> Floats:
+    def apply(self, P: Preconditioner, gradient: Floats) -> Floats:
         """Multiply the gradient by the corrected P."""
         if not self.pairs:
             return P(gradient)
@@ -42,9 +42,9 @@ class Secants:
             amounts.append(np.dot(s, rest) / curvature)
             rest = daxpy(y, rest, a=-amounts[-1])
         step = P(rest.reshape(gradient.shape)).ravel()
-        if rescale:  # by the step size of Barzilai and Borwein (1988)
-            _, y, curvature = self.pairs[-1]
-            step *= curvature / np.vdot(y, P(y.reshape(gradient.shape)))
+        _, y, curvature = self.pairs[-1]
+        if (predicted := np.vdot(y, P(y.reshape(gradient.shape)))) > 0:
+            step *= curvature / predicted  # the step size of Barzilai and Borwein
         for s, y, curvature in self.pairs:
             step = daxpy(s, step, a=amounts.pop() - np.dot(y, step) / curvature)
         return step.reshape(gradient.shape)

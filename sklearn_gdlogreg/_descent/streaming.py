@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from sklearn_gdlogreg._descent import auto
+from sklearn_gdlogreg._descent.coordinates import shift, unshift, without_shared
 from sklearn_gdlogreg._descent.planner import Planner
 from sklearn_gdlogreg._descent.preconditioners import Preconditioner
-from sklearn_gdlogreg._descent.problem import Problem, Setting, shift
+from sklearn_gdlogreg._descent.problem import Problem, Setting
 from sklearn_gdlogreg._descent.run import Run
+from sklearn_gdlogreg._descent.steps import Point
 from sklearn_gdlogreg._objective import curvature, quadratic
 from sklearn_gdlogreg._objective.columns import Columns
 from sklearn_gdlogreg._objective.curvature import Diagonal, Plan
@@ -66,11 +68,6 @@ def learn(
     return {"weight": weight, "mean": mean, "variance": variance, **summary}
 
 
-def _without_shared(values: Floats) -> Floats:
-    """Remove what all classes of a softmax share, which changes no probability."""
-    return values - values.mean(axis=1, keepdims=True) if values.shape[1] > 1 else values
-
-
 @dataclass(frozen=True)
 class Past:
     """The mean loss of the earlier rows, as a quadratic about `anchor`."""
@@ -83,7 +80,7 @@ class Past:
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         """Return the loss and its gradient."""
         delta = theta - self.anchor
-        change = _without_shared(quadratic.times(self.curvature, _without_shared(delta)))
+        change = without_shared(quadratic.times(self.curvature, without_shared(delta)))
         rise = float(np.vdot(self.gradient + change / 2, delta))
         return self.loss + rise, self.gradient + change
 
@@ -109,12 +106,14 @@ class StreamObjective(Objective):
         return cost + past_loss, gradient
 
 
-@dataclass
 class StreamPlanner(Planner):
     """Estimates P from the chunk and the past together, always in the past's form."""
 
     objective: StreamObjective
-    chunk_columns: Columns
+
+    def __init__(self, objective: StreamObjective, columns: Columns, chunk_columns: Columns) -> None:
+        super().__init__(objective, columns)
+        self.chunk_columns = chunk_columns
 
     def chunk_curvature(self, theta: Floats) -> Curvature:
         """Estimate the curvature of the chunk's own mean loss."""
@@ -124,11 +123,11 @@ class StreamPlanner(Planner):
         plan = Plan([np.arange(n_parameters - 1)] * n_outputs, n_outputs > 1, N_SAMPLED)
         return curvature.matrices(rows, theta, self.chunk_columns, plan)[0]
 
-    def estimate(self, theta: Floats, gradient: Floats, n_passes: int) -> Preconditioner:
+    def estimate(self, point: Point, n_passes: int) -> Preconditioner:
         """Return P."""
-        del gradient, n_passes  # there is nothing to choose
+        del n_passes  # there is nothing to choose
         objective, n_outputs = self.objective, self.n_outputs
-        chunk = self.chunk_curvature(theta)
+        chunk = self.chunk_curvature(point.theta)
         both = quadratic.mix(objective.share, chunk, 1, objective.past.curvature)
         if isinstance(both, Diagonal):
             return self.diagonal(both)
@@ -152,7 +151,7 @@ def _learn_auto(
     rows = problem.rows.minus(offset) if far.any() else problem.rows
     columns = columns.minus(offset)
     if setting.l1_ratio == 0:
-        start = _without_shared(start)
+        start = without_shared(start)
 
     alone = problem.objective([setting])
     past = _recall(seen, shift(start, offset), offset, columns, 1 - share, alone)
@@ -163,7 +162,7 @@ def _learn_auto(
     )
     planner = StreamPlanner(objective, columns, problem.columns.minus(offset))
     point = auto.evaluate(objective, past.anchor[:, None])
-    run.restore = lambda theta: shift(theta, -offset, problem.rows.epsilon)
+    run.restore = lambda theta: unshift(theta, offset, problem.rows.epsilon)
     run.record(past.anchor, point.cost)
     auto.descend(planner, point, run)
 
@@ -194,7 +193,7 @@ def _recall(
         gradient = -objective.l2 * anchor - objective.l1 * np.sign(anchor)
         gradient[-1] = 0
         typical = _typical_curvature(columns, share * min(seen["loss"], 0.25), anchor.shape[1])
-        return Past(anchor, share * seen["loss"], _without_shared(gradient), typical)
+        return Past(anchor, share * seen["loss"], without_shared(gradient), typical)
     moved, stored = offset - seen["offset"], seen["curvature"]
     gradient = share * seen["gradient"]
     gradient[:-1] -= moved[:, None] * gradient[-1]

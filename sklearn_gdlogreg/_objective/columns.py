@@ -1,15 +1,16 @@
 """The weighted mean and variance of each column."""
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
-from sklearn_gdlogreg._data.rows import Block, Rows, Sums, add
-from sklearn_gdlogreg._types import Floats, Mask
+from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._data.rows import Block, Rows, Sums, sum_blocks
+from sklearn_gdlogreg._types import Array, Floats, Mask
 
 # A mean this many standard deviations from zero costs digits in every product.
-FAR_OFFSET = {np.finfo(np.float32).eps: 10.0, np.finfo(np.float64).eps: 300.0}
+FAR_OFFSET = {np.finfo(np.float32).eps: 10.0, np.finfo(np.float64).eps: 100.0}
 ROUNDING = 1e-9  # relative error that a sum over rows stays well below in float64
 
 
@@ -45,22 +46,18 @@ class Columns:
         return np.divide(1, self.variance, out=inverse, where=self.variance > 0)
 
 
-def _block_moments(block: Block) -> Sums:
-    X = block.read()
-    if block.weights is None:
-        weights = X.ones()[None, :]
-    else:
-        weights = X.place(block.weights)
-    return X.fetch(X.backward(weights)), X.fetch(X.squared().backward(weights))
+def _weights(X: Matrix, block: Block) -> Array:
+    return X.ones()[None, :] if block.weights is None else X.place(block.weights)
 
 
-def _part_moments(part: Block) -> Sums:
-    return reduce(add, map(_block_moments, part.blocks(1)))
+def _moments(X: Matrix, block: Block) -> Sums:
+    weights = _weights(X, block)
+    return X.backward(weights), X.squared().backward(weights)
 
 
 def _about_origin(rows: Rows) -> Columns:
-    size = (rows.shape[1] + 1) * len(rows.fold_weights)
-    first, second = (s / rows.fold_weights for s in rows.total(_part_moments, size=size))
+    sums = sum_blocks(rows, _moments, len(rows.fold_weights))
+    first, second = (values / rows.fold_weights for values in sums)
     variance = second - first**2
     variance[variance / ROUNDING < second] = 0
     return Columns(first, variance)
@@ -68,6 +65,18 @@ def _about_origin(rows: Rows) -> Columns:
 
 class NotFiniteError(ValueError):
     """X holds a value that is not finite, or whose square is not."""
+
+
+def _even_moments(X: Matrix, block: Block) -> Sums:
+    weights, squares = _weights(X, block), X.squared()
+    return squares.backward(weights), squares.squared().backward(weights)
+
+
+def reach(rows: Rows) -> Floats:
+    """Return the size of each column's large values, such as the 1 of a rare flag."""
+    second, fourth = sum_blocks(rows, _even_moments, 1)
+    sizes: Floats = np.nan_to_num(np.sqrt(fourth / second), posinf=0.0)
+    return sizes
 
 
 def survey(rows: Rows) -> Columns:

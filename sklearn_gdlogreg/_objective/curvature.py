@@ -1,19 +1,20 @@
 """Estimate the second derivative of the mean loss: its diagonal, or full matrices."""
 
-from functools import reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_gdlogreg._data.rows import Block, Rows, Sums, add
+from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._data.rows import Block, Rows, Sums, sum_blocks
 from sklearn_gdlogreg._objective.columns import Columns
 from sklearn_gdlogreg._objective.loss import loss_and_residuals, scores_of
 from sklearn_gdlogreg._objective.sampling import Sampler
 from sklearn_gdlogreg._types import Array, Floats, Indices
 
-# A badly misclassified row pulls hard and has no curvature, so a Newton step would
-# fling it. Counting this share of its pull as curvature caps its move at 1/this.
-MISCLASSIFIED_SLOPE = 0.1
+# A badly misclassified row pulls hard and has no curvature, so a full step would fling
+# it. Taking its own class to have at least this probability keeps its move in bounds.
+LEAST_OWN_PROBABILITY = 0.2
 
 
 class Diagonal(NamedTuple):
@@ -33,32 +34,31 @@ class Plan(NamedTuple):
 
 
 def _residuals(block: Block, theta: Floats) -> Array:
-    """Return `a - y` as (outputs, rows), from the last pass if it kept them."""
+    """Return `a - y` (outputs, rows), capped. For two classes it has no sign."""
     at, residuals = block.memo.get("residuals", (None, None))
     if at is not theta:
         X = block.read()
         _, residuals = loss_and_residuals(X, scores_of(X, theta), block)
-    return residuals[0, ...]
+    xp, residuals = block.stored.xp, residuals[0, ...]
+    cap = block.stored.place(1 - LEAST_OWN_PROBABILITY, residuals.dtype)
+    if residuals.shape[0] == 1:
+        return xp.minimum(xp.abs(residuals), cap)
+    return residuals * (cap / xp.maximum(-xp.min(residuals, axis=0), cap))
 
 
 def _slopes(block: Block, residuals: Array) -> Array:
     """Return each row's weight times `a (1 - a)`, which is `|r| (1 - |r|)`."""
     xp = block.stored.xp
     slopes = xp.abs(residuals)
-    slopes *= xp.maximum(1 - slopes, block.stored.place(MISCLASSIFIED_SLOPE, slopes.dtype))
+    slopes *= 1 - slopes
     if block.weights is not None:
         slopes *= block.weights
     return slopes
 
 
-def _block_diagonal(block: Block, theta: Floats) -> Sums:
-    X, slopes = block.read(), _slopes(block, _residuals(block, theta))
-    sums = X.row_sums(slopes), X.backward(slopes), X.squared().backward(slopes)
-    return tuple(X.fetch(values) for values in sums)
-
-
-def _part_diagonal(part: Block, theta: Floats) -> Sums:
-    return reduce(add, (_block_diagonal(b, theta) for b in part.blocks(theta.shape[2])))
+def _moments(X: Matrix, block: Block, theta: Floats) -> Sums:
+    slopes = _slopes(block, _residuals(block, theta))
+    return X.row_sums(slopes), X.backward(slopes), X.squared().backward(slopes)
 
 
 def diagonal(rows: Rows, theta: Floats, columns: Columns) -> Diagonal:
@@ -68,7 +68,7 @@ def diagonal(rows: Rows, theta: Floats, columns: Columns) -> Diagonal:
         total = np.full(n_outputs, (rows.n_classes - 1) / rows.n_classes**2)
         centre = np.broadcast_to(columns.mean, theta[:-1, 0].shape)
         return Diagonal(total, centre, columns.variance * total)
-    total, first, second = rows.total(_part_diagonal, theta, size=theta.size)
+    total, first, second = sum_blocks(rows, _moments, n_outputs, theta)
     total += np.finfo(float).tiny
     centre = first / total
     first *= centre
@@ -77,7 +77,7 @@ def diagonal(rows: Rows, theta: Floats, columns: Columns) -> Diagonal:
     return Diagonal(total / rows.fold_weights[0], centre, np.abs(second, out=second))
 
 
-def _part_matrices(part: Block, theta: Floats, plan: Plan, sampler: Sampler) -> Sums:
+def _part_matrices(theta: Floats, plan: Plan, sampler: Sampler, part: Block) -> Sums:
     X, xp, n_outputs = part.stored, part.stored.xp, theta.shape[2]
     residuals = X.join([_residuals(block, theta) for block in part.blocks(n_outputs)])
     slopes = _slopes(part, residuals)
@@ -99,7 +99,7 @@ def _part_matrices(part: Block, theta: Floats, plan: Plan, sampler: Sampler) -> 
 
     # Between two classes the curvature is -a_j·a_k. Each class counts alike in the
     # sample, however rare it is.
-    a = xp.asarray(residuals[None, ...]) + 0
+    a = residuals[None, ...]
     X.add_at(a, part.label_entries, 1)
     a = a[0, ...] if part.weights is None else a[0, ...] * xp.sqrt(part.weights)
     importance = xp.sum(slopes / (X.row_sums(slopes)[:, None] + 1e-30), axis=0)
@@ -118,5 +118,5 @@ def matrices(rows: Rows, theta: Floats, columns: Columns, plan: Plan) -> list[Fl
     size = sum(sizes) ** 2 if plan.coupled else sum(n**2 for n in sizes)
     total_weight = rows.fold_weights.item()
     sampler = Sampler(columns, plan.n_sampled / rows.shape[0], total_weight)
-    sums = rows.total(_part_matrices, theta, plan, sampler, size=size + theta.size)
+    sums = rows.total(partial(_part_matrices, theta, plan, sampler), len(sizes), size)
     return [np.divide(matrix, total_weight, out=matrix) for matrix in sums]

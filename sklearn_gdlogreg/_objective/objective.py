@@ -9,34 +9,28 @@ intercept b as the last row. One pass serves all the models, and a fit has one.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from sklearn_gdlogreg._data.rows import Block, Rows, Sums, add
+from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._data.rows import Block, Rows, Sums, sum_blocks
 from sklearn_gdlogreg._objective.loss import loss_and_residuals, scores_of
 from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 
-def _block_sums(block: Block, theta: Floats, folds: Indices) -> Sums:
+def _loss_and_gradient(X: Matrix, block: Block, theta: Floats, folds: Indices) -> Sums:
     """Go forward and backward through one block while it is in cache."""
-    X = block.read()
     loss, residuals = loss_and_residuals(X, scores_of(X, theta), block)
-    if residuals.shape[0] * residuals.shape[1] * X.shape[0] * 4 <= X.n_stored + 2**16:
+    if residuals.shape[0] == 1 and residuals.shape[1] * X.shape[0] <= X.n_stored / 4 + 2**14:
         block.memo["residuals"] = theta, residuals  # small, and the curvature needs them
     if block.weights is not None:
         weights = block.weights_of(folds)
         loss *= weights
         residuals = residuals * weights[:, None, :]
     residuals = X.xp.reshape(residuals, (-1, X.shape[0]))
-    sums = X.row_sums(loss), X.backward(residuals), X.row_sums(residuals)
-    return X.fetch(sums[0]), X.fetch(sums[1]), X.fetch(sums[2])
-
-
-def _part_sums(part: Block, theta: Floats, folds: Indices) -> Sums:
-    blocks = part.blocks(theta.shape[1] * theta.shape[2])
-    return reduce(add, (_block_sums(block, theta, folds) for block in blocks))
+    return X.row_sums(loss), X.backward(residuals), X.row_sums(residuals)
 
 
 @dataclass(frozen=True)
@@ -66,7 +60,7 @@ class Objective:
 
     def __call__(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return each model's cost, and the gradient of all of it but the L1 term."""
-        loss, dw, db = self.rows.total(_part_sums, theta, self.folds, size=theta.size)
+        loss, dw, db = sum_blocks(self.rows, _loss_and_gradient, theta[0].size, theta, self.folds)
         gradient = np.concatenate([dw, db[None, :]]).reshape(theta.shape)
         gradient /= self.total_weight[:, None]
         cost = loss / self.total_weight

@@ -1,10 +1,9 @@
 """The stability bound: any learning rate below `2/L` lowers the cost at every step."""
 
-from functools import reduce
-
 import numpy as np
 
-from sklearn_gdlogreg._data.rows import Block, Rows, Sums, add
+from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._data.rows import Block, Rows, Sums, sum_blocks
 from sklearn_gdlogreg._objective.loss import scores_of
 from sklearn_gdlogreg._types import Floats
 
@@ -12,16 +11,11 @@ from sklearn_gdlogreg._types import Floats
 N_ITERATIONS = 12
 
 
-def _block_product(block: Block, vector: Floats) -> Sums:
-    X = block.read()
+def _product(X: Matrix, block: Block, vector: Floats) -> Sums:
     scores = scores_of(X, vector[:, None, None])[0, ...]
     if block.weights is not None:
         scores *= block.weights
-    return X.fetch(X.backward(scores)), X.fetch(X.row_sums(scores))
-
-
-def _part_product(part: Block, vector: Floats) -> Sums:
-    return reduce(add, (_block_product(block, vector) for block in part.blocks(1)))
+    return X.backward(scores), X.row_sums(scores)
 
 
 def stability_bound(rows: Rows, fit_intercept: bool, l2: float) -> float:
@@ -31,7 +25,7 @@ def stability_bound(rows: Rows, fit_intercept: bool, l2: float) -> float:
     for _ in range(N_ITERATIONS):
         vector[-1] *= fit_intercept
         vector /= np.linalg.norm(vector)
-        dw, db = rows.total(_part_product, vector, size=len(vector))
+        dw, db = sum_blocks(rows, _product, 1, vector)
         product = np.append(dw, db * fit_intercept) / rows.fold_weights[0]
         eigenvalue = float(vector @ product)
         if not eigenvalue > 0:
