@@ -56,7 +56,9 @@ def at_edge(rate: float | str, rates: list[float]) -> str | None:
     """Return a warning if the best rate is at an end of those that were tried."""
     if len(set(rates)) < 2 or rate not in (min(rates), max(rates)):
         return None
-    end, beyond = ("largest", "larger") if rate == max(rates) else ("smallest", "smaller")
+    end, beyond = (
+        ("largest", "larger") if rate == max(rates) else ("smallest", "smaller")
+    )
     return (
         f"The best learning_rate, {rate:.3g}, is the {end} tried, at the edge of the "
         f"grid, and it did not converge. Add {beyond} learning_rates, or change max_iter."

@@ -80,7 +80,9 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
         if self.verbose:
             watchers.append(CostPrinter(self.verbose))
         if task:
-            watchers.append(CallbackReporter(task, partial(model_attributes, data=data)))
+            watchers.append(
+                CallbackReporter(task, partial(model_attributes, data=data))
+            )
         return watchers
 
     def _keep(self, run: Run, data: Dataset, setting: Setting) -> None:

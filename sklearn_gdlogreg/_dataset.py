@@ -68,7 +68,9 @@ class Dataset:
     def class_weights(self, class_weight: Any, weights: Floats | None) -> Floats:
         """Return each row's class weight, counting the classes by `weights`."""
         labels = self.host_labels
-        return _targets.class_factors(class_weight, self.classes, labels, weights)[labels]
+        return _targets.class_factors(class_weight, self.classes, labels, weights)[
+            labels
+        ]
 
     def weigh(self, class_weight: Any, weights: Floats | None) -> Floats | None:
         """Multiply row weights by the class weights that follow from them."""

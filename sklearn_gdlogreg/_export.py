@@ -25,7 +25,10 @@ def _penalty(alpha: float, l1_ratio: float) -> dict[str, Any]:
         l1_ratio = 0.0
     if "alpha" in defaults:  # from 1.10
         return {"alpha": alpha, "l1_ratio": l1_ratio}
-    spelling = {"C": 1 / alpha if alpha else inf, "solver": "saga" if l1_ratio else "lbfgs"}
+    spelling = {
+        "C": 1 / alpha if alpha else inf,
+        "solver": "saga" if l1_ratio else "lbfgs",
+    }
     if defaults["penalty"] == "deprecated":  # from 1.8
         return {**spelling, "l1_ratio": l1_ratio}
     name = penalty_name(1.0, l1_ratio)

@@ -59,7 +59,10 @@ def _is_class_weight(value: Any) -> bool:
 
 # Each parameter's test, and what the error says that it must be.
 RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "learning_rate": (lambda v: is_auto(v) or _is_rate(v), "'auto' or a number above 0"),
+    "learning_rate": (
+        lambda v: is_auto(v) or _is_rate(v),
+        "'auto' or a number above 0",
+    ),
     "max_iter": (lambda v: _is_count(v, 0), "an integer of 0 or more"),
     "tol": (lambda v: v is None or _is_amount(v), "None or a number of 0 or more"),
     "alpha": (lambda v: v is None or _is_amount(v), "None or a number of 0 or more"),

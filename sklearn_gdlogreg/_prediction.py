@@ -47,7 +47,9 @@ class Predictor:
     def predict(self, X: Matrix) -> Array:
         """Return labels. A score of exactly 0 goes to the positive class."""
         xp, scores = X.xp, self._scores(X)
-        best = scores[0, :] >= 0 if len(self.classes) == 2 else xp.argmax(scores, axis=0)
+        best = (
+            scores[0, :] >= 0 if len(self.classes) == 2 else xp.argmax(scores, axis=0)
+        )
         return X.look_up(self.classes, best)
 
     def predict_proba(self, X: Matrix) -> Array:

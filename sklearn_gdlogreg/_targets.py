@@ -105,7 +105,9 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats | None:
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}.")
+        raise ValueError(
+            f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}."
+        )
     if not np.isfinite(weights).all():
         raise ValueError("Input sample_weight contains NaN or infinity.")
     if weights.min() < 0:

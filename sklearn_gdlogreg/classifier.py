@@ -307,7 +307,9 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             )
         if classes is None:
             if not hasattr(self, "classes_"):
-                raise ValueError("classes must be passed on the first call to partial_fit.")
+                raise ValueError(
+                    "classes must be passed on the first call to partial_fit."
+                )
             return self.classes_
         classes = _targets.check_classes(classes)
         _targets.require_two_classes(classes)
@@ -330,7 +332,9 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         if intercept is not None:
             theta[-1] = _checked_start("intercept_init", intercept, theta[-1].shape)
             if theta[-1].any() and not self.fit_intercept:
-                raise ValueError("intercept_init must be 0 when fit_intercept is False.")
+                raise ValueError(
+                    "intercept_init must be 0 when fit_intercept is False."
+                )
 
 
 def _checked_start(name: str, given: Any, shape: tuple[int, ...]) -> Floats:

@@ -129,7 +129,9 @@ class LossCurveDisplay:
         ax.set(xlabel="Iteration", ylabel="Cost")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-        ax.legend(**beside if len(ax.lines) > MAX_LEGEND_INSIDE else {"loc": "upper right"})
+        ax.legend(
+            **beside if len(ax.lines) > MAX_LEGEND_INSIDE else {"loc": "upper right"}
+        )
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
@@ -150,7 +152,10 @@ def _curves(model: Any, name: Any) -> Iterator[tuple[Floats, str, bool, Floats |
         yield model.loss_curve_, label, model._diverged, validation
         return
     for index, rate, curve in zip(
-        at_chosen_penalty(model), model.learning_rates_, model.cv_loss_curves_, strict=True
+        at_chosen_penalty(model),
+        model.learning_rates_,
+        model.cv_loss_curves_,
+        strict=True,
     ):
         label = _label(rate) if name is None else f"{name}, {_label(rate)}"
         if index == model.best_index_:
@@ -159,4 +164,8 @@ def _curves(model: Any, name: Any) -> Iterator[tuple[Floats, str, bool, Floats |
 
 
 def _label(rate: Any) -> str:
-    return f"learning_rate={rate}" if isinstance(rate, str) else f"learning_rate={rate:.3g}"
+    return (
+        f"learning_rate={rate}"
+        if isinstance(rate, str)
+        else f"learning_rate={rate:.3g}"
+    )

@@ -35,7 +35,9 @@ class DeviceMatrix(Matrix):
         xp = array_api_compat.array_namespace(X)
         if array_api_compat.is_torch_array(X):
             if X.layout != xp.strided:
-                raise ValueError("Sparse tensors are not supported: use SciPy's formats.")
+                raise ValueError(
+                    "Sparse tensors are not supported: use SciPy's formats."
+                )
             X = X.detach()
         if xp.isdtype(X.dtype, "complex floating"):
             raise ValueError("Complex data not supported in X.")
@@ -48,7 +50,9 @@ class DeviceMatrix(Matrix):
         if isinstance(values, np.ndarray):
             values = np.require(values, requirements="CW")  # as PyTorch needs them
         dtype = self.dtype if dtype is None else dtype
-        if array_api_compat.is_array_api_obj(values) and not isinstance(values, np.ndarray):
+        if array_api_compat.is_array_api_obj(values) and not isinstance(
+            values, np.ndarray
+        ):
             return self.xp.astype(values, dtype, copy=False)
         return self.xp.asarray(values, dtype=dtype, device=self.device)
 
@@ -116,7 +120,9 @@ class DeviceMatrix(Matrix):
         xp = self.xp
         # PyTorch cannot index unsigned integers of more than a byte.
         wide = classes.dtype.kind == "u" and classes.itemsize > 1
-        table = xp.asarray(classes.astype(np.int64 if wide else classes.dtype), device=self.device)
+        table = xp.asarray(
+            classes.astype(np.int64 if wide else classes.dtype), device=self.device
+        )
         return xp.take(table, xp.astype(positions, xp.int64))
 
     def label_entries(self, labels: Array, n_classes: int) -> Array:

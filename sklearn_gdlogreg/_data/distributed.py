@@ -71,7 +71,9 @@ class DaskRows:
     lightest: float
     offset: Floats | None = None
 
-    def total(self, function: Callable[[Block], Sums], n_outputs: int, size: int) -> Sums:
+    def total(
+        self, function: Callable[[Block], Sums], n_outputs: int, size: int
+    ) -> Sums:
         """Sum a function over the chunks in one round on the caller's scheduler."""
         del n_outputs, size  # the caller chose the chunks
         job = (function, self.dtype, self.n_classes, self.offset)

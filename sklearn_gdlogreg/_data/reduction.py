@@ -52,7 +52,9 @@ def reduce_columns(
     if rows.is_sparse:
         if n_columns * n_outputs > rows.n_stored / 2:  # the weights outweigh the data
             narrow = _compress(X, merge=may_rotate)
-    elif may_rotate and n_rows <= min(n_columns / 2, MAX_ROWS, ROWS_PER_PASS * n_passes):
+    elif may_rotate and n_rows <= min(
+        n_columns / 2, MAX_ROWS, ROWS_PER_PASS * n_passes
+    ):
         narrow = _rotate(X)
     if narrow is None:
         return None
@@ -88,7 +90,9 @@ def _rotate(X: Array) -> tuple[Matrix, Map, Map] | None:
 
     def project(w: Floats) -> Floats:
         scores = np.dot(X, w)[order[:rank]]
-        v: Floats = solve_triangular(factor[:rank], scores, lower=True, check_finite=False)
+        v: Floats = solve_triangular(
+            factor[:rank], scores, lower=True, check_finite=False
+        )
         return v
 
     return Matrix(factor[np.argsort(order)]), expand, project

@@ -129,7 +129,9 @@ class Rows(Protocol):
     fold_weights: Floats  # the total weight of each fold
     lightest: float  # the smallest weight above zero
 
-    def total(self, function: Callable[[Block], Sums], n_outputs: int, size: int) -> Sums:
+    def total(
+        self, function: Callable[[Block], Sums], n_outputs: int, size: int
+    ) -> Sums:
         """Sum a function over parts of the rows, in a fixed order.
 
         It computes `n_outputs` scores a row, and returns arrays of `size` numbers.
@@ -139,13 +141,17 @@ class Rows(Protocol):
         """Return the rows with `offset` subtracted, and computed on in float64."""
 
 
-def sum_blocks(rows: Rows, function: Callable[..., Sums], n_outputs: int, *args: Any) -> Sums:
+def sum_blocks(
+    rows: Rows, function: Callable[..., Sums], n_outputs: int, *args: Any
+) -> Sums:
     """Sum `function(X, block, *args)` over blocks that stay in cache, as float64 NumPy."""
     size = (rows.shape[1] + 1) * n_outputs
     return rows.total(partial(_sum_part, function, n_outputs, args), n_outputs, size)
 
 
-def _sum_part(function: Callable[..., Sums], n_outputs: int, args: Sums, part: Block) -> Sums:
+def _sum_part(
+    function: Callable[..., Sums], n_outputs: int, args: Sums, part: Block
+) -> Sums:
     total: Sums = ()
     for block in part.blocks(n_outputs):
         X = block.read()
@@ -175,7 +181,9 @@ class LocalRows:
         self.epsilon = float(np.finfo(np.float32 if single else np.float64).eps)
         self._parts: dict[tuple[int, int], list[Block]] = {}
 
-    def total(self, function: Callable[[Block], Sums], n_outputs: int, size: int) -> Sums:
+    def total(
+        self, function: Callable[[Block], Sums], n_outputs: int, size: int
+    ) -> Sums:
         """Sum a function over parts of the rows, on threads."""
         parts = self._parts.get((n_outputs, size))
         if parts is None:

@@ -16,7 +16,7 @@ MAX_BACKTRACKS = 30
 PATIENCE = 8  # updates with no new low in cost or gain, before rounding is blamed
 # The curvature falls as the scores grow, so while the cost falls by this share, a step
 # that trusts the curvature comes up short, and is stretched by this much.
-FAST_PROGRESS, STRETCH = 0.05, 1.4
+FAST_PROGRESS, STRETCH = 0.02, 1.4
 
 
 def descend(planner: Planner, start: Point, run: Run) -> None:
@@ -27,13 +27,24 @@ def descend(planner: Planner, start: Point, run: Run) -> None:
     while True:
         # With no `tol` the descent goes on to the limit of the precision.
         unlimited = run.tol is None and run.outcome is None
-        step, run.converged = steering.propose(point, epsilon if unlimited else run.tolerance(epsilon))
-        if run.converged or run.outcome or (run.tol is not None and is_separated(objective, point)):
+        step, run.converged = steering.propose(
+            point, epsilon if unlimited else run.tolerance(epsilon)
+        )
+        if (
+            run.converged
+            or run.outcome
+            or (run.tol is not None and is_separated(objective, point))
+        ):
             break
 
         improving = lows.improve(point.cost, step.gain)
-        stretch = not (objective.has_l1 or steering.secants.pairs) and step.gain > FAST_PROGRESS * point.cost
-        found = improving and _line_search(objective, point, step, STRETCH if stretch else 1)
+        stretch = (
+            not (objective.has_l1 or steering.secants.pairs)
+            and step.gain > FAST_PROGRESS * point.cost
+        )
+        found = improving and _line_search(
+            objective, point, step, STRETCH if stretch else 1
+        )
         if found:
             eta, updated = found
             steering.learn(point, updated, eta)
@@ -65,12 +76,18 @@ def _line_search(
     """Shrink η until the cost falls. The first try nearly always succeeds."""
     rounding = 4 * objective.rows.epsilon * point.cost
     for _ in range(MAX_BACKTRACKS):
-        trial = evaluate(objective, point.theta - (step.move if eta == 1 else eta * step.move))
+        trial = evaluate(
+            objective, point.theta - (step.move if eta == 1 else eta * step.move)
+        )
         rise, predicted = trial.cost - point.cost, eta * step.gain
         if rise <= rounding - SUFFICIENT_DECREASE * predicted:
             return eta, trial
         # The cost is convex, so if it is still falling here, the rise is only rounding.
-        if rise < inf and not objective.has_l1 and np.vdot(trial.gradient, step.move) > 0:
+        if (
+            rise < inf
+            and not objective.has_l1
+            and np.vdot(trial.gradient, step.move) > 0
+        ):
             return eta, trial
         bottom_of_parabola = predicted / (2 * (rise + predicted)) if rise < inf else 0
         eta *= min(max(bottom_of_parabola, 0.1), 0.5)

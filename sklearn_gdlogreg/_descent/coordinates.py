@@ -20,7 +20,9 @@ def unshift(theta: Floats, offset: Floats, epsilon: float) -> Floats:
 
 def without_shared(values: Floats) -> Floats:
     """Remove what all the classes of a softmax share."""
-    return values - values.mean(axis=1, keepdims=True) if values.shape[1] > 1 else values
+    return (
+        values - values.mean(axis=1, keepdims=True) if values.shape[1] > 1 else values
+    )
 
 
 def without_constants(theta: Floats, columns: Columns) -> Floats:

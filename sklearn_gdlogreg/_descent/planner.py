@@ -37,7 +37,7 @@ ALWAYS_AFFORDABLE = 1_000_000  # so that small problems always get exact matrice
 
 PASSES_IN_ADVANCE = 12  # few fits take less, so this much may be spent at once
 DIAGONAL_PRICE = 2.0  # in passes
-# Under L1 a diagonal is slow to find the zeros and a working set is small, so the one
+# Under pure L1 a diagonal is slow to find the zeros and a working set is small, so the one
 # is worth this many budgets, and all the columns only this share of one.
 WORKING_SET_BUDGETS, ALL_COLUMNS_BUDGETS = 50, 0.25
 
@@ -64,7 +64,9 @@ class Planner:
             plan, time = self._priced(columns, coupled, point.cost)
             if time <= n_budgets * budget:
                 self.price = min(time, budget) / self.pass_time
-                return self.full(plan, curvature.matrices(rows, point.theta, self.columns, plan))
+                return self.full(
+                    plan, curvature.matrices(rows, point.theta, self.columns, plan)
+                )
         self.price = DIAGONAL_PRICE
         diagonal = curvature.diagonal(rows, point.theta, self.columns)
         if rows.shape[0] < len(self.live):
@@ -92,20 +94,35 @@ class Planner:
             yield every, True, 1
         if self.objective.has_l1:
             yield every, False, ALL_COLUMNS_BUDGETS
-            yield self._working_sets(point), False, WORKING_SET_BUDGETS
+            yield (
+                self._working_sets(point),
+                False,
+                1 if self.objective.has_l2 else WORKING_SET_BUDGETS,
+            )
         else:
             yield every, False, 1
 
-    def _priced(self, columns: list[Indices], coupled: bool, cost: float) -> tuple[Plan, float]:
+    def _priced(
+        self, columns: list[Indices], coupled: bool, cost: float
+    ) -> tuple[Plan, float]:
         """Return a plan and its time, which is infinite if it needs too much memory."""
         rows = self.objective.rows
         sizes = [len(chosen) + 1 for chosen in columns]
         sizes = [sum(sizes)] if coupled else sizes
         n_sampled = max(MIN_SAMPLED, ROWS_PER_PARAMETER * max(sizes))
-        n_rows = min(n_sampled, rows.shape[0], NEAR_BOUNDARY * cost * rows.shape[0] + 2 * max(sizes))
-        time = sum((PRODUCT_TIME * n + ENTRY_TIME) * n * (n_rows + n) + CALL_TIME for n in sizes)
+        n_rows = min(
+            n_sampled,
+            rows.shape[0],
+            NEAR_BOUNDARY * cost * rows.shape[0] + 2 * max(sizes),
+        )
+        time = sum(
+            (PRODUCT_TIME * n + ENTRY_TIME) * n * (n_rows + n) + CALL_TIME
+            for n in sizes
+        )
         fits = sum(n**2 for n in sizes) <= max(MIN_ENTRIES, rows.n_stored / 16)
-        return Plan(columns, coupled, n_sampled * self.thoroughness), time if fits else inf
+        return Plan(
+            columns, coupled, n_sampled * self.thoroughness
+        ), time if fits else inf
 
     def _pulls(self, point: Point) -> Floats:
         """Return by how much each gradient exceeds the L1 term, in standardised units."""

@@ -40,13 +40,21 @@ class Preconditioner(Protocol):
 class DiagonalPreconditioner:
     """Centres and rescales each live column, without touching X."""
 
-    def __init__(self, curvature: Diagonal, objective: Objective, is_live: Mask) -> None:
+    def __init__(
+        self, curvature: Diagonal, objective: Objective, is_live: Mask
+    ) -> None:
         self.total, self.centre, spread = curvature
         if not objective.fit_intercept:  # there is nothing to absorb a centre
             spread = spread + self.total * self.centre**2
             self.total, self.centre = np.full_like(self.total, np.inf), 0 * self.centre
         spread = spread + (objective.l2.item() or NO_CURVATURE)
-        self.inverse = self._free_inverse = np.divide(is_live[:, None], spread, out=spread)
+        self.inverse = self._free_inverse = np.divide(
+            is_live[:, None], spread, out=spread
+        )
+
+    def rescale(self, factor: float) -> None:
+        """Multiply P by a factor."""
+        self.inverse, self.total = self.inverse * factor, self.total / factor
 
     def centred(self, gradient: Floats) -> Floats:
         """Return the gradient of the weights as if the columns were centred."""
@@ -71,7 +79,9 @@ class DiagonalPreconditioner:
         w = theta[:-1] - self.inverse * self.centred(gradient)
         w = soft_threshold(w, self.inverse * l1)
         self._free_inverse = self.inverse * (w != 0)
-        return np.concatenate([w, theta[-1:] - self._intercept_step(theta[:-1] - w, gradient)])
+        return np.concatenate(
+            [w, theta[-1:] - self._intercept_step(theta[:-1] - w, gradient)]
+        )
 
     def walk(self, theta: Floats, move: Floats, signs: Floats) -> Floats:
         """Return `theta + move`, with any weight that would lose its sign left at 0."""
@@ -85,7 +95,11 @@ class MatrixPreconditioner:
     """Also decorrelates the columns of a plan. Other columns do not move."""
 
     def __init__(
-        self, plan: Plan, matrices: list[Floats], objective: Objective, reach: Floats | None
+        self,
+        plan: Plan,
+        matrices: list[Floats],
+        objective: Objective,
+        reach: Floats | None,
     ) -> None:
         n_columns, n_outputs = objective.rows.shape[1], len(plan.columns)
         self.plan, self.matrices, self.reach = plan, matrices, reach
@@ -100,7 +114,9 @@ class MatrixPreconditioner:
         for matrix, is_weight in zip(matrices, self.is_weight, strict=True):
             diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
             diagonal *= 1 + max(DAMPING, objective.rows.epsilon)
-            diagonal += np.where(is_weight, objective.l2.item() + NO_CURVATURE, NO_CURVATURE)
+            diagonal += np.where(
+                is_weight, objective.l2.item() + NO_CURVATURE, NO_CURVATURE
+            )
             if not objective.fit_intercept:  # cut off, with no gradient, it never moves
                 matrix[~is_weight] = matrix[:, ~is_weight] = 0
                 diagonal[~is_weight] = 1
@@ -121,7 +137,11 @@ class MatrixPreconditioner:
         for entries, matrix, is_weight in zip(
             self.entries, self.matrices, self.is_weight, strict=True
         ):
-            start, slope, l1s = theta.take(entries), gradient.take(entries), l1 * is_weight
+            start, slope, l1s = (
+                theta.take(entries),
+                gradient.take(entries),
+                l1 * is_weight,
+            )
             reach = np.take(self.reach, entries // n_outputs, mode="clip") * is_weight
             least = np.abs(steepest_slope(start, slope, l1s)) * reach / MAX_SCORE_MOVE
             raised = matrix.copy()

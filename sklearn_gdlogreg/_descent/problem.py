@@ -39,7 +39,11 @@ class Problem:
     """Weighted rows, surveyed once for any number of fits."""
 
     def __init__(
-        self, rows: Rows, weight_unit: float, fit_intercept: bool, columns: Columns | None = None
+        self,
+        rows: Rows,
+        weight_unit: float,
+        fit_intercept: bool,
+        columns: Columns | None = None,
     ) -> None:
         self.rows = rows
         self.weight_unit = weight_unit
@@ -50,7 +54,9 @@ class Problem:
     def objective(self, settings: Sequence[Setting]) -> Objective:
         """Return the objective of these models."""
         folds = np.array([setting.fold for setting in settings])
-        strengths = np.array([(a * ratio, a * (1 - ratio)) for _, a, ratio, _ in settings])
+        strengths = np.array(
+            [(a * ratio, a * (1 - ratio)) for _, a, ratio, _ in settings]
+        )
         l1, l2 = strengths.T / (self.rows.fold_weights[folds] * self.weight_unit)
         return Objective(self.rows, l1, l2, folds, self.fit_intercept)
 
@@ -66,7 +72,11 @@ class Problem:
             return
         self._descend_auto(setting, start, run)
         # With no `tol`, the updates that remain at the minimum have η = 0.
-        while run.tol is None and run.n_iter < run.max_iter and run.outcome is not Outcome.ASKED_TO_STOP:
+        while (
+            run.tol is None
+            and run.n_iter < run.max_iter
+            and run.outcome is not Outcome.ASKED_TO_STOP
+        ):
             run.record(run.iterate, run.costs[-1])
 
     def descend_together(
@@ -80,10 +90,14 @@ class Problem:
         }
         referees = [
             Referee(run, columns[fold], l1, l2, self.rows.epsilon)
-            for run, fold, l1, l2 in zip(runs, objective.folds, objective.l1, objective.l2, strict=True)
+            for run, fold, l1, l2 in zip(
+                runs, objective.folds, objective.l1, objective.l2, strict=True
+            )
         ]
         theta = np.repeat(start[:, None], len(runs), axis=1)
-        if reduction := self._reduction(theta, runs[0].max_iter * len(runs), not objective.has_l1):
+        if reduction := self._reduction(
+            theta, runs[0].max_iter * len(runs), not objective.has_l1
+        ):
             objective = replace(objective, rows=reduction.rows)
             theta = np.repeat(reduction.project(start)[:, None], len(runs), axis=1)
             for run in runs:
@@ -91,10 +105,14 @@ class Problem:
         rates = np.array([setting.learning_rate for setting in settings], dtype=float)
         textbook.descend(objective, theta, rates, referees)
 
-    def _reduction(self, theta: Floats, n_passes: int, may_rotate: bool) -> Reduction | None:
+    def _reduction(
+        self, theta: Floats, n_passes: int, may_rotate: bool
+    ) -> Reduction | None:
         """Return a reduction to fewer columns, if there is one that holds the start."""
         if may_rotate not in self._reductions:
-            self._reductions[may_rotate] = reduce_columns(self.rows, n_passes, theta[0].size, may_rotate)
+            self._reductions[may_rotate] = reduce_columns(
+                self.rows, n_passes, theta[0].size, may_rotate
+            )
         reduction, start = self._reductions[may_rotate], theta[:, 0]
         if reduction and start[:-1].any():
             lost = start - reduction.expand(reduction.project(start))
@@ -105,18 +123,31 @@ class Problem:
     def _descend_auto(self, setting: Setting, start: Floats, run: Run) -> None:
         if self._centred:
             problem, offset = self._centred
-            restore = partial(coordinates.unshift, offset=offset, epsilon=self.rows.epsilon)
-            problem._precondition(setting, coordinates.shift(start, offset), run, restore)
+            restore = partial(
+                coordinates.unshift, offset=offset, epsilon=self.rows.epsilon
+            )
+            problem._precondition(
+                setting, coordinates.shift(start, offset), run, restore
+            )
             return
         # Only a penalty fixes the units, and a rotation must not make them matter.
         may_rotate = setting.alpha > 0 and setting.l1_ratio == 0
-        if reduction := self._reduction(start[:, None], min(run.max_iter, AUTO_PASSES), may_rotate):
+        if reduction := self._reduction(
+            start[:, None], min(run.max_iter, AUTO_PASSES), may_rotate
+        ):
             narrow = Problem(reduction.rows, self.weight_unit, self.fit_intercept)
-            narrow._precondition(setting, reduction.project(start), run, reduction.expand)
-            if reduction.is_exact or run.outcome not in (Outcome.CONVERGED, Outcome.STALLED):
+            narrow._precondition(
+                setting, reduction.project(start), run, reduction.expand
+            )
+            if reduction.is_exact or run.outcome not in (
+                Outcome.CONVERGED,
+                Outcome.STALLED,
+            ):
                 return
             start = run.theta  # the original columns have the last word
-            run.outcome = None if run.n_iter < run.max_iter else Outcome.OUT_OF_ITERATIONS
+            run.outcome = (
+                None if run.n_iter < run.max_iter else Outcome.OUT_OF_ITERATIONS
+            )
         self._precondition(setting, start, run, np.asarray)
 
     @cached_property
@@ -129,8 +160,13 @@ class Problem:
         rows, columns = self.rows.minus(offset), self.columns.minus(offset)
         return Problem(rows, self.weight_unit, self.fit_intercept, columns), offset
 
-    def _precondition(self, setting: Setting, start: Floats, run: Run, restore: Map) -> None:
-        objective, columns = self.objective([setting]), self.columns.about(self.fit_intercept)
+    def _precondition(
+        self, setting: Setting, start: Floats, run: Run, restore: Map
+    ) -> None:
+        objective, columns = (
+            self.objective([setting]),
+            self.columns.about(self.fit_intercept),
+        )
         point = auto.evaluate(objective, start[:, None])
         run.iterate, run.restore = start, restore
         if not run.costs:

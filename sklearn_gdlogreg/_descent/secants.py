@@ -33,6 +33,14 @@ class Secants:
             secants.add(s * free.ravel(), y * free.ravel())
         return secants
 
+    def step_size(self, P: Preconditioner, shape: tuple[int, ...]) -> float:
+        """Return the factor of Barzilai and Borwein, which fits P to the last pair."""
+        if not self.pairs:
+            return 1.0
+        _, y, curvature = self.pairs[-1]
+        predicted = float(np.vdot(y, P(y.reshape(shape))))
+        return curvature / predicted if predicted > 0 else 1.0
+
     def apply(self, P: Preconditioner, gradient: Floats) -> Floats:
         """Multiply the gradient by the corrected P."""
         if not self.pairs:
@@ -42,9 +50,7 @@ class Secants:
             amounts.append(np.dot(s, rest) / curvature)
             rest = daxpy(y, rest, a=-amounts[-1])
         step = P(rest.reshape(gradient.shape)).ravel()
-        _, y, curvature = self.pairs[-1]
-        if (predicted := np.vdot(y, P(y.reshape(gradient.shape)))) > 0:
-            step *= curvature / predicted  # the step size of Barzilai and Borwein
+        step *= self.step_size(P, gradient.shape)
         for s, y, curvature in self.pairs:
             step = daxpy(s, step, a=amounts.pop() - np.dot(y, step) / curvature)
         return step.reshape(gradient.shape)

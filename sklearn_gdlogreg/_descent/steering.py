@@ -42,15 +42,24 @@ class Steering:
         step = self._step(point)
         P = self.P
         if isinstance(P, DiagonalPreconditioner):
-            proven = step.gain <= 2 * PROVEN_GAP * goal and self._gap_bound(P, point) <= PROVEN_GAP * goal
+            proven = (
+                step.gain <= 2 * PROVEN_GAP * goal
+                and self._gap_bound(P, point) <= PROVEN_GAP * goal
+            )
             return step, proven or step.gain <= BLIND_SPOT * goal
 
         unseen = self._left_out(point)
-        outdated = unseen > step.gain or (step.gain <= goal and not self._is_fresh(point))
+        outdated = unseen > step.gain or (
+            step.gain <= goal and not self._is_fresh(point)
+        )
         if outdated and self._estimated_at is not point:
             self._estimate(point)
             return self.propose(point, tol)
-        if self.l1 and step.gain <= goal and ((point.theta == 0) != (point.theta == step.move)).any():
+        if (
+            self.l1
+            and step.gain <= goal
+            and ((point.theta == 0) != (point.theta == step.move)).any()
+        ):
             unseen += step.gain  # the zeros have not settled
         return step, step.gain <= goal and unseen <= BLIND_SPOT * goal
 
@@ -105,4 +114,6 @@ class Steering:
         if self.l1:
             dw = steepest_slope(point.theta[:-1, 0], dw, self.l1)
         dw[~self.planner.is_live] = 0
-        return float(np.vdot(dw, dw) / self.l2 + np.sum(gradient[-1] ** 2 / P.total)) / 2
+        return (
+            float(np.vdot(dw, dw) / self.l2 + np.sum(gradient[-1] ** 2 / P.total)) / 2
+        )

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_gdlogreg._descent.preconditioners import Preconditioner
+from sklearn_gdlogreg._descent.preconditioners import (
+    DiagonalPreconditioner,
+    Preconditioner,
+)
 from sklearn_gdlogreg._descent.secants import Secants
 from sklearn_gdlogreg._types import Floats
 
@@ -46,6 +49,8 @@ def proximal_step(P: Preconditioner, secants: Secants, point: Point, l1: float) 
         move = theta - target
         return Step(move[:, None], float(np.vdot(gradient, move) + l1 * shrinkage))
 
+    if isinstance(P, DiagonalPreconditioner):  # or it would zero far too many weights
+        P.rescale(secants.step_size(P, theta.shape))
     target = P.proximal_point(theta, gradient, l1)
     plain = step_to(target)
     plain = plain._replace(gain=abs(plain.gain))  # rounding may leave it below zero

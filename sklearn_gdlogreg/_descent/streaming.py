@@ -61,7 +61,9 @@ def learn(
     # The problem divides alpha by the chunk's weight, and all the weight is wanted.
     setting = setting._replace(alpha=setting.alpha * share)
     if setting.learning_rate == "auto":
-        summary = _learn_auto(problem, seen, Columns(mean, variance), share, setting, start, run)
+        summary = _learn_auto(
+            problem, seen, Columns(mean, variance), share, setting, start, run
+        )
     else:
         problem.solve(setting, start, run)
         summary = {"loss": run.costs[-1]}
@@ -111,7 +113,9 @@ class StreamPlanner(Planner):
 
     objective: StreamObjective
 
-    def __init__(self, objective: StreamObjective, columns: Columns, chunk_columns: Columns) -> None:
+    def __init__(
+        self, objective: StreamObjective, columns: Columns, chunk_columns: Columns
+    ) -> None:
         super().__init__(objective, columns)
         self.chunk_columns = chunk_columns
 
@@ -158,7 +162,13 @@ def _learn_auto(
     caution = _typical_curvature(columns, CAUTION / 4, start.shape[1])
     cautious = quadratic.mix(1, past.curvature, share / rows.shape[0], caution)
     objective = StreamObjective(
-        rows, alone.l1, alone.l2, alone.folds, alone.fit_intercept, share, replace(past, curvature=cautious)
+        rows,
+        alone.l1,
+        alone.l2,
+        alone.folds,
+        alone.fit_intercept,
+        share,
+        replace(past, curvature=cautious),
     )
     planner = StreamPlanner(objective, columns, problem.columns.minus(offset))
     point = auto.evaluate(objective, past.anchor[:, None])
@@ -185,17 +195,28 @@ def _typical_curvature(columns: Columns, slope: float, n_outputs: int) -> Diagon
 
 
 def _recall(
-    seen: Seen, anchor: Floats, offset: Floats, columns: Columns, share: float, objective: Objective
+    seen: Seen,
+    anchor: Floats,
+    offset: Floats,
+    columns: Columns,
+    share: float,
+    objective: Objective,
 ) -> Past:
     """Return the earlier rows' share of the loss, on `X - offset`."""
     if "curvature" not in seen:
         # They were fitted whole. At their minimum, they balanced the penalty's pull.
         gradient = -objective.l2 * anchor - objective.l1 * np.sign(anchor)
         gradient[-1] = 0
-        typical = _typical_curvature(columns, share * min(seen["loss"], 0.25), anchor.shape[1])
+        typical = _typical_curvature(
+            columns, share * min(seen["loss"], 0.25), anchor.shape[1]
+        )
         return Past(anchor, share * seen["loss"], without_shared(gradient), typical)
     moved, stored = offset - seen["offset"], seen["curvature"]
     gradient = share * seen["gradient"]
     gradient[:-1] -= moved[:, None] * gradient[-1]
-    stored = quadratic.shifted(Diagonal(*stored) if isinstance(stored, list) else stored, moved)
-    return Past(anchor, share * seen["loss"], gradient, quadratic.mix(share, stored, 0, stored))
+    stored = quadratic.shifted(
+        Diagonal(*stored) if isinstance(stored, list) else stored, moved
+    )
+    return Past(
+        anchor, share * seen["loss"], gradient, quadratic.mix(share, stored, 0, stored)
+    )

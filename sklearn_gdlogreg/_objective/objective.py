@@ -23,8 +23,14 @@ from sklearn_gdlogreg._types import Floats, Indices, Mask
 def _loss_and_gradient(X: Matrix, block: Block, theta: Floats, folds: Indices) -> Sums:
     """Go forward and backward through one block while it is in cache."""
     loss, residuals = loss_and_residuals(X, scores_of(X, theta), block)
-    if residuals.shape[0] == 1 and residuals.shape[1] * X.shape[0] <= X.n_stored / 4 + 2**14:
-        block.memo["residuals"] = theta, residuals  # small, and the curvature needs them
+    if (
+        residuals.shape[0] == 1
+        and residuals.shape[1] * X.shape[0] <= X.n_stored / 4 + 2**14
+    ):
+        block.memo["residuals"] = (
+            theta,
+            residuals,
+        )  # small, and the curvature needs them
     if block.weights is not None:
         weights = block.weights_of(folds)
         loss *= weights
@@ -60,7 +66,9 @@ class Objective:
 
     def __call__(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return each model's cost, and the gradient of all of it but the L1 term."""
-        loss, dw, db = sum_blocks(self.rows, _loss_and_gradient, theta[0].size, theta, self.folds)
+        loss, dw, db = sum_blocks(
+            self.rows, _loss_and_gradient, theta[0].size, theta, self.folds
+        )
         gradient = np.concatenate([dw, db[None, :]]).reshape(theta.shape)
         gradient /= self.total_weight[:, None]
         cost = loss / self.total_weight

@@ -8,7 +8,9 @@ from sklearn_gdlogreg._objective.loss import loss_and_residuals, scores_of
 from sklearn_gdlogreg._types import Floats, Indices
 
 
-def _loss(X: Matrix, block: Block, theta: Floats, folds: Indices, ceiling: float) -> Sums:
+def _loss(
+    X: Matrix, block: Block, theta: Floats, folds: Indices, ceiling: float
+) -> Sums:
     loss, _ = loss_and_residuals(X, scores_of(X, theta), block)
     loss = X.xp.minimum(loss, X.place(ceiling))
     if block.weights is not None:

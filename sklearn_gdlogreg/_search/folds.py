@@ -84,17 +84,26 @@ class CrossValidation:
             for fold in () if self.scoring.is_log_loss else np.unique(folds):
                 models = list(thetas[:, folds == fold].swapaxes(0, 1))
                 scores[folds == fold] = self.scoring(models, splits[fold][1])
-            times = (trained - began) / len(jobs), (perf_counter() - trained) / len(jobs)
-            for (fold, index), run, *found in zip(jobs, runs, scores, losses, strict=True):
+            times = (
+                (trained - began) / len(jobs),
+                (perf_counter() - trained) / len(jobs),
+            )
+            for (fold, index), run, *found in zip(
+                jobs, runs, scores, losses, strict=True
+            ):
                 diverged = run.outcome is Outcome.RATE_TOO_LARGE
                 ending = run.n_iter, run.converged, diverged
-                trials[fold][index] = Trial(*found, *ending, *times, np.array(run.costs))
+                trials[fold][index] = Trial(
+                    *found, *ending, *times, np.array(run.costs)
+                )
             began = perf_counter()
         return trials
 
     def _training_weights(self, rows: Indices) -> Floats | None:
         """Weigh a fold's rows, with class weights that count those rows alone."""
-        return self.data.weigh(self.search.class_weight, self.data.sample_weight_of(rows))
+        return self.data.weigh(
+            self.search.class_weight, self.data.sample_weight_of(rows)
+        )
 
     def _test_weights(self, rows: Indices) -> Floats:
         counts = np.bincount(rows, minlength=self.data.features.shape[0]).astype(float)

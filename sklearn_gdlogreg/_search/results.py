@@ -32,7 +32,9 @@ def tabulate(grid: Grid, trials: list[list[Trial]]) -> dict[str, Any]:
         results[f"mean_{name}"] = table(name).mean(axis=0)
     results["std_test_score"] = table("test_score").std(axis=0)
     means = _comparable(results["mean_test_score"])
-    results["rank_test_score"] = (np.sort(-means).searchsorted(-means) + 1).astype(np.int32)
+    results["rank_test_score"] = (np.sort(-means).searchsorted(-means) + 1).astype(
+        np.int32
+    )
     results["mean_test_log_loss"] = table("log_loss").mean(axis=0)
     results["converged"] = table("converged").all(axis=0)
     results["diverged"] = table("diverged").any(axis=0)
@@ -54,7 +56,9 @@ def mean_curve(trials: list[Trial]) -> Floats:
     """Average one candidate's costs over folds. A finished fold keeps its last cost."""
     length = max(len(trial.costs) for trial in trials)
     curves = [np.pad(t.costs, (0, length - len(t.costs)), mode="edge") for t in trials]
-    mean: Floats = np.sum(np.divide(curves, len(curves)), axis=0)  # may be near overflow
+    mean: Floats = np.sum(
+        np.divide(curves, len(curves)), axis=0
+    )  # may be near overflow
     return mean
 
 

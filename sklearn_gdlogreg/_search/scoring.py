@@ -55,7 +55,9 @@ class Scoring:
         n_rows = self.data.features.shape[0]
         y = self.data.classes[self.data.host_labels[rows]]
         metadata = {
-            name: _take(gather(value), rows) if np.shape(value)[:1] == (n_rows,) else value
+            name: _take(gather(value), rows)
+            if np.shape(value)[:1] == (n_rows,)
+            else value
             for name, value in self.metadata.items()
         }
         remote = is_on_dask(self.X) or is_on_device(self.X)
