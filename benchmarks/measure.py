@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
+Row = dict[str, Any]  # one line of a table; a bare float is a time in seconds
+
 ACCURACY = 1e-6  # relative distance from the minimum that counts as reaching it
 SETTLE_SECONDS = 0.15  # idle BLAS threads spin for a while and would slow the next call
 

@@ -2,9 +2,11 @@
 
 import multiprocessing
 import warnings
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets, peers
@@ -58,7 +60,10 @@ def _fit(problem: Problem, entry: Entry, seconds: float) -> Fit:
         threadpool_limits(entry.threads),
         warnings.catch_warnings(record=True, action="always") as caught,
     ):
-        elapsed = best_time(lambda: model.fit(X, y), seconds)
+        try:
+            elapsed = best_time(lambda: model.fit(X, y), seconds)
+        except ConvergenceWarning:  # newton-cd raises it when its line search fails
+            return Fit(inf, inf, 0, True)
     n_iter = model.n_iter_[0] if entry.name == peers.OURS else 0
     reached = objective(model, X, y, l1_ratio=problem.l1_ratio)
     return Fit(elapsed, reached, int(n_iter), bool(caught))

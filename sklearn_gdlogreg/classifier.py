@@ -245,6 +245,10 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             data = data.among(self._stream_classes(classes))
             weights = data.weigh(self.class_weight, data.sample_weight)
             start = self._fresh_start(data) if first else self._continued_start(data)
+            if weights is not None and not weights.any():
+                if first:
+                    raise ValueError("class_weight gives the first chunk no weight.")
+                return self
             problem = data.problem(data.weights(weights), self.fit_intercept)
 
             max_iter = self.max_iter if self.learning_rate == "auto" else 1

@@ -20,9 +20,10 @@ def unshift(theta: Floats, offset: Floats, epsilon: float) -> Floats:
 
 def without_shared(values: Floats) -> Floats:
     """Remove what all the classes of a softmax share."""
-    return (
-        values - values.mean(axis=1, keepdims=True) if values.shape[1] > 1 else values
-    )
+    n_outputs = values.shape[1]
+    if n_outputs == 1:
+        return values
+    return values - values @ np.full((n_outputs, 1), 1 / n_outputs)  # faster than mean
 
 
 def without_constants(theta: Floats, columns: Columns) -> Floats:

@@ -10,7 +10,7 @@ from math import inf
 
 import numpy as np
 
-from sklearn_gdlogreg._data.rows import pass_time
+from sklearn_gdlogreg._data.rows import MAX_PART_SCORES, pass_time
 from sklearn_gdlogreg._descent.preconditioners import (
     DiagonalPreconditioner,
     MatrixPreconditioner,
@@ -33,7 +33,8 @@ MIN_NEWCOMERS = 48  # zero weights that a working set takes in, or as many as it
 PRODUCT_TIME = 0.015  # one multiply-add in a matrix product
 ENTRY_TIME = 2.0  # gathering or sweeping one number
 CALL_TIME = 30_000  # the Python around a pass or a matrix
-ALWAYS_AFFORDABLE = 1_000_000  # so that small problems always get exact matrices
+# Below this, no choice depends on the rows, so weights equal repeats to rounding.
+ALWAYS_AFFORDABLE = 1_000_000
 
 PASSES_IN_ADVANCE = 12  # few fits take less, so this much may be spent at once
 DIAGONAL_PRICE = 2.0  # in passes
@@ -63,7 +64,8 @@ class Planner:
         for columns, coupled, n_budgets in self._options(point):
             plan, time = self._priced(columns, coupled, point.cost)
             if time <= n_budgets * budget:
-                self.price = min(time, budget) / self.pass_time
+                is_small = time <= ALWAYS_AFFORDABLE
+                self.price = 1 if is_small else min(time, budget) / self.pass_time
                 return self.full(
                     plan, curvature.matrices(rows, point.theta, self.columns, plan)
                 )
@@ -115,8 +117,9 @@ class Planner:
             rows.shape[0],
             NEAR_BOUNDARY * cost * rows.shape[0] + 2 * max(sizes),
         )
+        n_parts = max(1, rows.shape[0] * rows.n_classes / MAX_PART_SCORES)
         time = sum(
-            (PRODUCT_TIME * n + ENTRY_TIME) * n * (n_rows + n) + CALL_TIME
+            (PRODUCT_TIME * n + ENTRY_TIME) * n * (n_rows + n) + n_parts * CALL_TIME
             for n in sizes
         )
         fits = sum(n**2 for n in sizes) <= max(MIN_ENTRIES, rows.n_stored / 16)

@@ -17,7 +17,9 @@ from sklearn_gdlogreg._objective.objective import (
 )
 from sklearn_gdlogreg._types import Floats, Mask
 
-DAMPING = 1e-12  # of the diagonal, so that collinear columns can be factored
+# Of the diagonal, so that collinear columns can be factored. Under L1 a step runs along
+# such columns until a weight reaches zero, and cutting it short costs as many digits.
+DAMPING, L1_DAMPING = 1e-12, 1e-10
 NO_CURVATURE = 1e-100  # stands in for 0, which cannot be inverted
 # L1 pulls on a weight however flat the loss is there. Its curvature is raised until
 # that pull alone would move a score by at most this much.
@@ -111,9 +113,12 @@ class MatrixPreconditioner:
         if plan.coupled:
             self.entries = [np.concatenate(self.entries)]
         self.is_weight = [entries < n_columns * n_outputs for entries in self.entries]
+        damping = max(
+            L1_DAMPING if objective.has_l1 else DAMPING, objective.rows.epsilon
+        )
         for matrix, is_weight in zip(matrices, self.is_weight, strict=True):
             diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
-            diagonal *= 1 + max(DAMPING, objective.rows.epsilon)
+            diagonal *= 1 + damping
             diagonal += np.where(
                 is_weight, objective.l2.item() + NO_CURVATURE, NO_CURVATURE
             )

@@ -132,9 +132,7 @@ class Problem:
             return
         # Only a penalty fixes the units, and a rotation must not make them matter.
         may_rotate = setting.alpha > 0 and setting.l1_ratio == 0
-        if reduction := self._reduction(
-            start[:, None], min(run.max_iter, AUTO_PASSES), may_rotate
-        ):
+        if reduction := self._reduction(start[:, None], AUTO_PASSES, may_rotate):
             narrow = Problem(reduction.rows, self.weight_unit, self.fit_intercept)
             narrow._precondition(
                 setting, reduction.project(start), run, reduction.expand

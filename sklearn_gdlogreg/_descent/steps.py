@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_gdlogreg._descent.coordinates import without_shared
 from sklearn_gdlogreg._descent.preconditioners import (
     DiagonalPreconditioner,
     Preconditioner,
@@ -33,10 +34,7 @@ class Step(NamedTuple):
 def smooth_step(P: Preconditioner, secants: Secants, point: Point) -> Step:
     """Return `P·gradient`."""
     gradient = point.gradient[:, 0]
-    move = secants.apply(P, gradient)
-    n_outputs = move.shape[1]
-    if n_outputs > 1:  # what all classes share changes no probability
-        move -= (move @ np.full(n_outputs, 1 / n_outputs))[:, None]
+    move = without_shared(secants.apply(P, gradient))
     return Step(move[:, None], abs(float(np.vdot(gradient, move))))
 
 
@@ -47,6 +45,7 @@ def proximal_step(P: Preconditioner, secants: Secants, point: Point, l1: float) 
     def step_to(target: Floats) -> Step:
         shrinkage = (np.abs(theta[:-1]) - np.abs(target[:-1])).sum()
         move = theta - target
+        move[-1:] = without_shared(move[-1:])
         return Step(move[:, None], float(np.vdot(gradient, move) + l1 * shrinkage))
 
     if isinstance(P, DiagonalPreconditioner):  # or it would zero far too many weights

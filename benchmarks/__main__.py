@@ -1,0 +1,50 @@
+"""Run the benchmarks, and print each as a Markdown table."""
+
+import argparse
+import json
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks import report
+
+SUITES = {
+    "auto": "race",
+    "l1": "race",
+    "textbook": "loops",
+    "search": "loops",
+    "path": "uses",
+    "predict": "uses",
+    "streaming": "uses",
+    "inputs": "uses",
+    "memory": "scale",
+    "growth": "scale",
+    "dask": "cluster",
+    "parquet": "cluster",
+    "gpu": "gpu",
+}
+RESULTS = Path(__file__).parent / "results"
+
+
+def main() -> None:
+    """Run the suites that the command line names."""
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "suites", nargs="*", help=f"of {', '.join(SUITES)} (default: all but gpu)"
+    )
+    parser.add_argument("--data", type=Path, help="a folder of .npz files to add")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"there is no suite called {unknown.pop()!r}")
+    RESULTS.mkdir(exist_ok=True)
+    print(report.environment())
+    for suite in options.suites or [name for name in SUITES if name != "gpu"]:
+        print(f"\n## {suite}\n", flush=True)
+        run = getattr(import_module(f"benchmarks.{SUITES[suite]}"), suite)
+        rows = report.print_table(run(options.data))
+        (RESULTS / f"{suite}.json").write_text(json.dumps(rows, indent=1))
+        if suite == "auto":
+            report.chart(rows, RESULTS / "speed.png")
+
+
+if __name__ == "__main__":
+    main()

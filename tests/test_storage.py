@@ -1,0 +1,118 @@
+"""Stored and exported models."""
+
+import copy
+import pickle
+import pickletools
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from onnxruntime import InferenceSession
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV
+from tests.data import ROOT, X6, Y6, blobs
+
+X, Y = blobs(n_classes=3)
+FRAME = pd.DataFrame(X, columns=list("abcde"))
+PUBLIC = [
+    "sklearn_gdlogreg.classifier.GDLogisticRegression",
+    "sklearn_gdlogreg.search.GDLogisticRegressionCV",
+]
+MODELS = {
+    "fit": lambda: GDLogisticRegression(early_stopping=True).fit(FRAME, Y),
+    "sparse": lambda: GDLogisticRegression(l1_ratio=1).fit(FRAME, Y).sparsify(),
+    "stream": lambda: GDLogisticRegression().partial_fit(FRAME, Y, classes=[0, 1, 2]),
+    "search": lambda: GDLogisticRegressionCV(alphas=2).fit(FRAME, Y.astype(str)),
+}
+
+
+def through_joblib(model):
+    joblib.dump(model, "model.joblib")
+    return joblib.load("model.joblib", mmap_mode="r")
+
+
+@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+@pytest.mark.parametrize(
+    "round_trip",
+    [
+        lambda model: pickle.loads(pickle.dumps(model)),
+        lambda model: skops.io.loads(
+            skops.io.dumps(model), trusted=[*PUBLIC, "scipy.sparse._csr.csr_matrix"]
+        ),
+        through_joblib,
+        copy.deepcopy,
+    ],
+    ids=["pickle", "skops", "joblib", "deepcopy"],
+)
+def test_round_trips_to_the_same_bits(make, round_trip):
+    model = make()
+    loaded = round_trip(model)
+    assert_array_equal(loaded.predict_proba(FRAME), model.predict_proba(FRAME))
+    np.testing.assert_equal(vars(loaded.densify()), vars(model.densify()))
+
+
+@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+def test_holds_no_private_class_and_no_training_data(make):
+    stored = pickle.dumps(make())
+    modules = {str(argument) for _, argument, _ in pickletools.genops(stored)}
+    assert sum(name.startswith("sklearn") for name in modules) == 1
+    assert len(stored) < X.nbytes
+
+
+def test_a_newer_format_is_refused():
+    state = GDLogisticRegression().fit(X6, Y6).__getstate__()
+    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+        GDLogisticRegression().__setstate__({**state, "_format_version": 2})
+
+
+def test_models_stored_in_format_1():
+    """These files are never made again: they stand for what users have on disk."""
+    plain, streamed, search = (
+        pickle.loads(
+            (ROOT / "tests" / "stored" / f"format1_{name}.pickle").read_bytes()
+        )
+        for name in ("classifier", "stream", "search")
+    )
+    for model in (plain, search):
+        assert_allclose(
+            model.decision_function(X6), 0.767054 * X6[:, 0] - 1.917634, atol=1e-5
+        )
+        assert model.predict([[5]]).tolist() == ["yes"]
+        assert vars(model).keys() == vars(copy.copy(model).fit(X6, Y6)).keys()
+        assert_array_equal(model.to_sklearn().coef_, model.coef_)
+    assert search.cv_results_["param_alpha"].tolist() == [1e8, 1]
+    assert_allclose(streamed.partial_fit(X6[3:], Y6[3:]).coef_, [[0.767]], atol=0.3)
+
+
+@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+def test_to_sklearn(make):
+    model = make()
+    exported = model.to_sklearn()
+    assert type(exported) is LogisticRegression
+    assert b"gdlogreg" not in pickle.dumps(exported)
+    assert_allclose(exported.predict_proba(FRAME), model.predict_proba(FRAME))
+    assert_array_equal(exported.predict(FRAME), model.predict(FRAME))
+    assert exported.feature_names_in_.tolist() == list("abcde")
+    assert not np.shares_memory(exported.intercept_, model.intercept_)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_pipeline_in_onnxruntime(n_classes):
+    # skl2onnx 1.20 cannot be imported beside scikit-learn 1.10.
+    to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
+    X, y = blobs(n_classes=n_classes)
+    X = X.astype(np.float32)
+    pipeline = make_pipeline(StandardScaler(), GDLogisticRegression()).fit(X, y)
+    exported = Pipeline([*pipeline.steps[:-1], ("model", pipeline[-1].to_sklearn())])
+    graph = to_onnx(exported, X[:1], options={"zipmap": False})
+    labels, probabilities = InferenceSession(graph.SerializeToString()).run(
+        None, {"X": X}
+    )
+    assert_allclose(probabilities, pipeline.predict_proba(X), atol=1e-6)
+    assert_array_equal(labels, pipeline.predict(X))
