@@ -5,6 +5,8 @@ import json
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import report
 
 SUITES = {
@@ -35,6 +37,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no suite called {unknown.pop()!r}")
+    np.seterr(all="ignore")  # the plain loops take the log of 0
     RESULTS.mkdir(exist_ok=True)
     print(report.environment())
     for suite in options.suites or [name for name in SUITES if name != "gpu"]:

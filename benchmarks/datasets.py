@@ -15,14 +15,13 @@ from sklearn.preprocessing import StandardScaler
 Data = tuple[Any, Any]
 Loader = Callable[[], Data]
 
-# No tuning constant was chosen by looking at these. They are reported apart.
+# The default fit was tuned without looking at these, and they are reported apart.
 HELD_OUT = (
     "bank_marketing",
     "digits",
     "generated_sparse",
     "letter",
     "skin",
-    "sms_spam",
     "ucla_admissions",
     "wine",
 )

@@ -39,7 +39,7 @@ def build(name: str, tol: float | None, l1_ratio: float, m: int, threads: int) -
     if name == OURS:
         from sklearn_gdlogreg import GDLogisticRegression
 
-        tight = {} if tol is None else {"tol": tol}
+        tight: dict[str, Any] = {} if tol is None else {"tol": tol}
         return GDLogisticRegression(l1_ratio=l1_ratio, **tight)
     if name == "glum":
         from glum import GeneralizedLinearRegressor

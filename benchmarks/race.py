@@ -2,6 +2,8 @@
 
 import multiprocessing
 import warnings
+from collections.abc import Iterator
+from contextlib import closing
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets, peers
-from benchmarks.measure import ACCURACY, best_time, objective
+from benchmarks.measure import ACCURACY, Row, best_time, objective
 
 TOLERANCES = [10.0**-digits for digits in range(-1, 13)]
-CAP_SECONDS = 60.0
+TIGHT_TOL = 1e-6  # ours for finding the minimum: the gap goes with its square
+CAP_SECONDS = 30.0
 CAP_OVER_RIVAL = 2.5  # a peer this far behind cannot win with another thread count
 MIN_CAP_SECONDS = 2.0
 ROUNDS = 2  # of alternating final timings
@@ -122,7 +125,7 @@ def qualify(track: Track, problem: Problem, minimum: float) -> dict[str, Any]:
 
 def final(
     track: Track, problem: Problem, minimum: float, qualified: dict[str, Any]
-) -> dict[str, Any]:
+) -> Row:
     """Time us and the peers that came close to winning, turn and turn about."""
     times = {n: found for n, found in qualified.items() if isinstance(found, list)}
     fastest = min((found[0] for found in times.values()), default=CAP_SECONDS)
@@ -138,7 +141,7 @@ def final(
             raise TimeoutError(f"{entry.name} did not finish {problem.name}")
         best[entry.name] = min(fit, best.get(entry.name, fit))
     ours = best.pop(peers.OURS)
-    rival = min(best, key=best.__getitem__, default="all capped")
+    rival = min(best, key=best.__getitem__, default="none within the cap")
     rival_seconds = best[rival].seconds if best else CAP_SECONDS
     minimum = min([minimum, *(found[3] for found in times.values())])
     return {
@@ -152,3 +155,29 @@ def final(
         "theirs": rival_seconds,
         "ratio": rival_seconds / ours.seconds,
     }
+
+
+def _race(folder: Path | None, l1_ratio: float) -> Iterator[Row]:
+    with closing(Track()) as track:
+        for name in datasets.catalogue(folder):
+            problem = Problem(name, folder, l1_ratio)
+            # Any peer that ends lower still replaces this as the minimum.
+            tight = track.fit(problem, Entry(peers.OURS, TIGHT_TOL), 20 * CAP_SECONDS)
+            if tight is None:
+                raise TimeoutError(f"no minimum was found for {name}")
+            yield final(
+                track,
+                problem,
+                tight.objective,
+                qualify(track, problem, tight.objective),
+            )
+
+
+def auto(folder: Path | None) -> Iterator[Row]:
+    """Race on every set with the default L2 penalty."""
+    return _race(folder, 0.0)
+
+
+def l1(folder: Path | None) -> Iterator[Row]:
+    """Race on every set with an L1 penalty."""
+    return _race(folder, 1.0)

@@ -29,8 +29,8 @@ def environment() -> str:
     versions = sorted(
         f"{d.name} {d.version}" for d in distributions() if d.name in SHOWN
     )
-    machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
-    return ", ".join([machine, *versions])
+    machine = f"{os.cpu_count()} cores ({platform.machine()})"
+    return ", ".join([machine, f"Python {platform.python_version()}", *versions])
 
 
 def cell(column: str, value: Any) -> str:
@@ -60,9 +60,8 @@ def print_table(rows: Iterable[Row]) -> list[Row]:
         groups["held-out"] = [row for row in table if row["held out"]]
     for name, group in groups.items():
         if ratios := [row["ratio"] for row in group if row.get("ratio")]:
-            print(
-                f"\nRatio over {name} rows: geometric mean {geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}"
-            )
+            mean, lowest = geometric_mean(ratios), min(ratios)
+            print(f"\nRatio, {name}: geometric mean {mean:.2f}, lowest {lowest:.2f}")
     return table
 
 

@@ -61,7 +61,8 @@ def at_edge(rate: float | str, rates: list[float]) -> str | None:
     )
     return (
         f"The best learning_rate, {rate:.3g}, is the {end} tried, at the edge of the "
-        f"grid, and it did not converge. Add {beyond} learning_rates, or change max_iter."
+        f"grid, and it did not converge. Add {beyond} learning_rates, or change "
+        "max_iter."
     )
 
 

@@ -87,7 +87,7 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
 
     def _keep(self, run: Run, data: Dataset, setting: Setting) -> None:
         """Make a finished run the fitted model."""
-        vars(self).update(model_attributes(run.theta, data))
+        self.__dict__.update(model_attributes(run.theta, data))
         self.n_iter_ = np.array([run.n_iter], dtype=np.int32)
         self.loss_curve_ = np.array(run.costs)
         self.converged_ = run.converged

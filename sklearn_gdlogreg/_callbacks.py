@@ -1,4 +1,4 @@
-"""scikit-learn's callback API, which came in 1.9. Every version check for it is here."""
+"""scikit-learn's callback API, which came in 1.9. All its version checks are here."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -37,7 +37,7 @@ class Dataset:
         return cls(features, classes, labels, weights)
 
     def among(self, classes: Array) -> "Dataset":
-        """Number the labels by a wider set of classes, as a chunk needs."""
+        """Return the chunk with its labels as positions in a wider set of classes."""
         position = {label: index for index, label in enumerate(classes.tolist())}
         present = self.classes.tolist()
         if unknown := [label for label in present if label not in position]:

@@ -41,7 +41,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Features:
 
         if X.ndim != 2 or 0 in X.shape:
             raise ValueError(
-                f"Expected a 2D array with rows and columns, got shape {tuple(X.shape)}."
+                f"Expected a 2D array that is not empty, got shape {tuple(X.shape)}."
             )
         header = np.empty((0, X.shape[1]))
         validate_data(estimator, header, reset=reset, skip_check_array=True)

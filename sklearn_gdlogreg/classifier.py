@@ -206,7 +206,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
                     stopper.conclude(run, self.learning_rate != "auto")
                 self._keep(run, data, setting)
                 self._seen = streaming.remember(problem, run)
-                vars(self).pop("validation_loss_curve_", None)
+                self.__dict__.pop("validation_loss_curve_", None)
                 if stopper:
                     self.validation_loss_curve_ = np.array(stopper.losses)
             _advice.warn(_advice.advice(run, problem, setting))
@@ -259,7 +259,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
                 seen = getattr(self, "_seen", None)
                 self._seen = streaming.learn(problem, seen, setting, start, run)
                 self._keep(run, data, setting)
-                vars(self).pop("validation_loss_curve_", None)
+                self.__dict__.pop("validation_loss_curve_", None)
             # One chunk says little about a rate, unless its one update overflowed.
             if run.outcome is Outcome.RATE_TOO_LARGE and run.n_iter == 0:
                 _advice.warn(_advice.advice(run, problem, setting))
@@ -306,8 +306,8 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             raise ValueError("early_stopping should be False with partial_fit.")
         if self.class_weight == "balanced":
             raise ValueError(
-                "class_weight='balanced' needs all the labels, so partial_fit cannot use "
-                "it. Pass a dict, such as one from sklearn.utils.compute_class_weight."
+                "class_weight='balanced' needs all the labels, which partial_fit "
+                "lacks. Pass a dict, as from sklearn.utils.compute_class_weight."
             )
         if classes is None:
             if not hasattr(self, "classes_"):

@@ -69,9 +69,9 @@ class LossCurveDisplay:
         Parameters
         ----------
         estimator : estimator, or a list or dict of estimators
-            A fitted `GDLogisticRegression`, a `GDLogisticRegressionCV` (each rate at the
-            chosen penalty, averaged over folds) or a Pipeline that ends in one. The
-            keys of a dict name its curves.
+            A fitted `GDLogisticRegression`, a `GDLogisticRegressionCV` (each rate at
+            the chosen penalty, averaged over folds) or a Pipeline that ends in one.
+            The keys of a dict name its curves.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
 
@@ -127,7 +127,7 @@ class LossCurveDisplay:
                 name, colour = f"{label}, validation", self.lines_[-1].get_color()
                 self.lines_ += ax.plot(held_out, "--", label=name, color=colour)
         ax.set(xlabel="Iteration", ylabel="Cost")
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         ax.legend(
             **beside if len(ax.lines) > MAX_LEGEND_INSIDE else {"loc": "upper right"}

@@ -58,7 +58,7 @@ def blobs(n_rows=200, n_columns=5, n_classes=2, seed=0):
 
 
 def words(n_rows=600, n_columns=5000, n_classes=2, per_row=30):
-    """Counts whose column frequencies fall off like those of words."""
+    """Draw counts whose column frequencies fall off like those of words."""
     rng = np.random.default_rng(0)
     columns = (n_columns ** rng.random(n_rows * per_row)).astype(int) - 1
     entries = np.ones(len(columns)), (np.repeat(np.arange(n_rows), per_row), columns)

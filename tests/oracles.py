@@ -101,7 +101,7 @@ def newton_minimum(X, y, alpha=1.0, weights=None, bias=True):
 
 
 def gap_bound(model, X, y, alpha=1.0):
-    """Bound the relative gap of an L2 model: its curvature is at least the penalty's."""
+    """Bound the relative gap of an L2 model: no curvature is below the penalty's."""
     l2 = alpha / len(y)
 
     def at(intercept):
@@ -122,7 +122,7 @@ def gap_bound(model, X, y, alpha=1.0):
 
 
 def optimality_violation(model, X, y, alpha, l1_ratio):
-    """Return how far the worst weight is from its optimality condition, in L1 units."""
+    """Return the worst violation of the optimality conditions, in L1 units."""
     l1, l2 = alpha / len(y) * l1_ratio, alpha / len(y) * (1 - l1_ratio)
     w = model.coef_
     _, dw, db = loss_and_gradient(X, y, w, model.intercept_)

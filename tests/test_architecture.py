@@ -56,7 +56,8 @@ def test_extras_are_imported_only_when_needed():
     code = f"""if True:
         import sys, {PACKAGE}
         {PACKAGE}.GDLogisticRegression().fit([[0], [1]], [0, 1]).predict([[0]])
-        print(*{{"dask", "torch", "matplotlib", "array_api_compat"}} & sys.modules.keys())
+        extras = "dask", "torch", "matplotlib", "array_api_compat"
+        print(*sys.modules.keys() & extras)
     """
     assert (
         subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).strip() == b""

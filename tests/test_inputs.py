@@ -97,7 +97,7 @@ def test_every_container_gives_the_same_model(contain, rate):
 def test_labels_of_any_kind(y):
     model = GDLogisticRegression().fit(X6, y)
     assert_allclose(model.coef_, [[0.767054]], rtol=1e-3)
-    assert model.predict([[0], [5]]).tolist() == [list(y)[0], list(y)[-1]]
+    assert model.predict([[0], [5]]).tolist() == list(y)[::5]
     assert model.score(X6, np.array(list(y))) == pytest.approx(4 / 6)
 
 

@@ -10,7 +10,7 @@ from sklearn_gdlogreg._types import Array, Floats, Indices
 
 
 def to_host(values: Array) -> Any:
-    """Copy an array to NumPy. This is the only way off a device, and X never takes it."""
+    """Copy an array to NumPy. It is the only way off a device, and not for X."""
     if array_api_compat.is_torch_array(values):
         return values.detach().cpu().numpy()
     if array_api_compat.is_cupy_array(values):
@@ -48,7 +48,9 @@ class DeviceMatrix(Matrix):
     def place(self, values: Array, dtype: Any = None) -> Array:
         """Put values where this matrix is, by default in its precision."""
         if isinstance(values, np.ndarray):
-            values = np.require(values, requirements="CW")  # as PyTorch needs them
+            values = np.require(
+                values, requirements=["C", "W"]
+            )  # as PyTorch needs them
         dtype = self.dtype if dtype is None else dtype
         if array_api_compat.is_array_api_obj(values) and not isinstance(
             values, np.ndarray
@@ -90,7 +92,7 @@ class DeviceMatrix(Matrix):
         return coef.T @ self.X.T
 
     def backward(self, values: Array) -> Array:
-        """Sum the rows weighted by values (outputs, rows), giving (columns, outputs)."""
+        """Sum the rows weighted by values (outputs, rows), as (columns, outputs)."""
         return (values @ self.X).T
 
     def ones(self) -> Array:
@@ -114,7 +116,7 @@ class DeviceMatrix(Matrix):
         return self.xp.sum(values, axis=1)
 
     def look_up(self, classes: Array, positions: Array) -> Array:
-        """Return the classes at these positions: on the device, unless they are text."""
+        """Return the classes at these positions, on the device unless text."""
         if classes.dtype.kind not in "biuf":
             return classes.take(to_host(positions))
         xp = self.xp

@@ -6,9 +6,9 @@ from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 from typing import Any, Self
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import compute
 from dask.delayed import delayed
 from scipy import sparse
 
@@ -115,7 +115,7 @@ class DaskFeatures:
     def _sizes(self) -> list[tuple[int, int]]:
         """Count the rows and stored entries of each chunk, in one round."""
         sizes = [delayed(_measure)(chunk, self.dtype) for chunk in self._chunks]
-        return list(dask.compute(*sizes))
+        return list(compute(*sizes))
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -80,7 +80,7 @@ class Matrix:
         return np.dot(coef.T, self.X.T)
 
     def backward(self, values: Array) -> Array:
-        """Sum the rows weighted by values (outputs, rows), giving (columns, outputs)."""
+        """Sum the rows weighted by values (outputs, rows), as (columns, outputs)."""
         return np.dot(values, self.X).T
 
     def ones(self) -> Array:
@@ -198,7 +198,7 @@ class SparseMatrix(Matrix):
         return np.ascontiguousarray((self.X @ coef).T)
 
     def backward(self, values: Array) -> Array:
-        """Sum the rows weighted by values (outputs, rows), giving (columns, outputs)."""
+        """Sum the rows weighted by values (outputs, rows), as (columns, outputs)."""
         return self._transposed @ values.T
 
     def dense(self) -> Array:

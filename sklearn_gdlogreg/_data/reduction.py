@@ -4,6 +4,7 @@ From a zero start, and without L1, the weights stay in the span of the rows. Any
 orthonormal basis of that span gives the same scores and the same penalty.
 """
 
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -76,7 +77,8 @@ def _rotate(X: Array) -> tuple[Matrix, Map, Map] | None:
         return product
 
     pieces = np.array_split(X, 4, axis=1)
-    factor, pivots, rank, _ = lapack.dpstrf(threads.fold(gram, pieces, np.add), lower=1)
+    products: Floats = threads.fold(gram, pieces, operator.iadd)
+    factor, pivots, rank, _ = lapack.dpstrf(products, lower=1)
     factor, order = np.tril(factor[:, :rank]), pivots - 1
     if 2 * rank < len(X) or factor[0, 0] > MAX_CONDITION * factor[rank - 1, rank - 1]:
         return None

@@ -24,12 +24,12 @@ RESULT_TIME = 40  # enough work to hide the adding of one number of a result
 def add(total: Sums, more: Sums) -> Sums:
     """Add `more` into `total`, entry by entry."""
     for accumulated, addend in zip(total, more, strict=True):
-        accumulated += addend  # noqa: PLW2901
+        accumulated += addend
     return total
 
 
 class Weights(NamedTuple):
-    """Row weights, a set for each fold, divided by `unit` so that float32 holds them."""
+    """Row weights for each fold, divided by `unit` so that float32 holds them."""
 
     values: Floats | None  # (folds, rows), or None where every row counts once
     totals: Floats
@@ -144,7 +144,7 @@ class Rows(Protocol):
 def sum_blocks(
     rows: Rows, function: Callable[..., Sums], n_outputs: int, *args: Any
 ) -> Sums:
-    """Sum `function(X, block, *args)` over blocks that stay in cache, as float64 NumPy."""
+    """Sum `function(X, block, *args)` over cache-sized blocks, as float64 NumPy."""
     size = (rows.shape[1] + 1) * n_outputs
     return rows.total(partial(_sum_part, function, n_outputs, args), n_outputs, size)
 
@@ -198,7 +198,8 @@ class LocalRows:
         if self.whole.stored.xp is not np:
             return 1  # a device is parallel by itself
         time = pass_time(self, n_outputs)
-        if time + RESULT_TIME * size < MIN_SHARED_TIME:
+        beyond_gradient = max(0, size - (self.shape[1] + 1) * n_outputs)
+        if time + RESULT_TIME * beyond_gradient < MIN_SHARED_TIME:
             return 1
         # Beyond two, parts only help more threads, and each has a result to add.
         more = min(time / max(PART_TIME, RESULT_TIME * size), MAX_PARTS)

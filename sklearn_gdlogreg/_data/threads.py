@@ -9,7 +9,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,9 +19,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+_BLAS = ThreadpoolController().select(user_api="blas")
+_NO_LIBRARY = _BLAS.select(internal_api=[])
 
 
 def _set_threads(counts: dict[Any, int]) -> None:
@@ -31,13 +29,13 @@ def _set_threads(counts: dict[Any, int]) -> None:
     if counts:
         # threadpoolctl reserves OpenBLAS for the thread that set it until a `with`
         # ends, and the thread that restores our limit may be another one.
-        with _blas().select(internal_api=[]).limit():
+        with _NO_LIBRARY.limit():
             pass
 
 
 def _limit_to_one_thread() -> dict[Any, int]:
     """Limit BLAS as this thread sees it, and return the counts that were lowered."""
-    counts = {library: library.num_threads for library in _blas().lib_controllers}
+    counts = {library: library.num_threads for library in _BLAS.lib_controllers}
     lowered = {library: n for library, n in counts.items() if n and n > 1}
     _set_threads(dict.fromkeys(lowered, 1))
     return lowered

@@ -1,4 +1,4 @@
-"""Preconditioned gradient descent, `θ := θ - η·P·gradient`, which finds P and η itself."""
+"""Preconditioned gradient descent, `θ := θ - η·P·gradient`, which finds P and η."""
 
 from math import inf, log
 
@@ -38,13 +38,8 @@ def descend(planner: Planner, start: Point, run: Run) -> None:
             break
 
         improving = lows.improve(point.cost, step.gain)
-        stretch = (
-            not (objective.has_l1 or steering.secants.pairs)
-            and step.gain > FAST_PROGRESS * point.cost
-        )
-        found = improving and _line_search(
-            objective, point, step, STRETCH if stretch else 1
-        )
+        eta = 1.0 if steering.secants.pairs else _first_eta(objective, point, step)
+        found = improving and _line_search(objective, point, step, eta)
         if found:
             eta, updated = found
             steering.learn(point, updated, eta)
@@ -68,6 +63,13 @@ def evaluate(objective: Objective, theta: Floats) -> Point:
     """Make one pass, for parameters (columns + 1, 1, outputs)."""
     cost, gradient = objective(theta)
     return Point(theta, cost.item(), gradient)
+
+
+def _first_eta(objective: Objective, point: Point, step: Step) -> float:
+    if step.gain <= FAST_PROGRESS * point.cost:
+        return 1.0
+    lands_on_zero = objective.has_l1 and step.move[step.move == point.theta].any()
+    return 1.0 if lands_on_zero else STRETCH
 
 
 def _line_search(

@@ -23,7 +23,8 @@ def without_shared(values: Floats) -> Floats:
     n_outputs = values.shape[1]
     if n_outputs == 1:
         return values
-    return values - values @ np.full((n_outputs, 1), 1 / n_outputs)  # faster than mean
+    shared: Floats = values @ np.full((n_outputs, 1), 1 / n_outputs)  # beats `mean`
+    return values - shared
 
 
 def without_constants(theta: Floats, columns: Columns) -> Floats:

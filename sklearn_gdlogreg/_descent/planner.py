@@ -38,8 +38,8 @@ ALWAYS_AFFORDABLE = 1_000_000
 
 PASSES_IN_ADVANCE = 12  # few fits take less, so this much may be spent at once
 DIAGONAL_PRICE = 2.0  # in passes
-# Under pure L1 a diagonal is slow to find the zeros and a working set is small, so the one
-# is worth this many budgets, and all the columns only this share of one.
+# Under pure L1 a diagonal is slow to find the zeros and a working set is small, so
+# it is worth this many budgets, and all the columns only this share of one.
 WORKING_SET_BUDGETS, ALL_COLUMNS_BUDGETS = 50, 0.25
 
 
@@ -90,8 +90,8 @@ class Planner:
         return reach(self.objective.rows)
 
     def _options(self, point: Point) -> Iterator[tuple[list[Indices], bool, float]]:
-        """Yield columns, coupling and the budgets that they are worth, fullest first."""
-        every = [self.live] * self.n_outputs
+        """Yield columns, coupling and their worth in budgets, fullest first."""
+        every: list[Indices] = [self.live] * self.n_outputs
         if self.n_outputs > 1:
             yield every, True, 1
         if self.objective.has_l1:
@@ -128,9 +128,9 @@ class Planner:
         ), time if fits else inf
 
     def _pulls(self, point: Point) -> Floats:
-        """Return by how much each gradient exceeds the L1 term, in standardised units."""
+        """Return by how much each gradient exceeds the L1 term, standardised."""
         gradient = point.gradient[:, 0]
-        pulls = np.abs(gradient[:-1] - self.columns.mean * gradient[-1])
+        pulls: Floats = np.abs(gradient[:-1] - self.columns.mean * gradient[-1])
         pulls -= self.objective.l1.item()
         pulls *= np.sqrt(self.columns.precision)
         return pulls

@@ -10,20 +10,13 @@ import numpy as np
 
 from sklearn_gdlogreg._descent import proximal
 from sklearn_gdlogreg._objective.curvature import Diagonal, Plan
-from sklearn_gdlogreg._objective.objective import (
-    Objective,
-    soft_threshold,
-    steepest_slope,
-)
+from sklearn_gdlogreg._objective.objective import Objective, soft_threshold
 from sklearn_gdlogreg._types import Floats, Mask
 
 # Of the diagonal, so that collinear columns can be factored. Under L1 a step runs along
 # such columns until a weight reaches zero, and cutting it short costs as many digits.
 DAMPING, L1_DAMPING = 1e-12, 1e-10
 NO_CURVATURE = 1e-100  # stands in for 0, which cannot be inverted
-# L1 pulls on a weight however flat the loss is there. Its curvature is raised until
-# that pull alone would move a score by at most this much.
-MAX_SCORE_MOVE = 2.0
 
 
 class Preconditioner(Protocol):
@@ -32,7 +25,7 @@ class Preconditioner(Protocol):
     def __call__(self, gradient: Floats) -> Floats:
         """Return `P·gradient`."""
 
-    def proximal_point(self, theta: Floats, gradient: Floats, l1: float) -> Floats:
+    def proximal_point(self, theta: Floats, gradient: Floats) -> Floats:
         """Return the parameters that minimise the quadratic model plus the L1 term."""
 
     def walk(self, theta: Floats, move: Floats, signs: Floats) -> Floats:
@@ -46,6 +39,7 @@ class DiagonalPreconditioner:
         self, curvature: Diagonal, objective: Objective, is_live: Mask
     ) -> None:
         self.total, self.centre, spread = curvature
+        self.l1 = objective.l1.item()
         if not objective.fit_intercept:  # there is nothing to absorb a centre
             spread = spread + self.total * self.centre**2
             self.total, self.centre = np.full_like(self.total, np.inf), 0 * self.centre
@@ -60,7 +54,7 @@ class DiagonalPreconditioner:
 
     def centred(self, gradient: Floats) -> Floats:
         """Return the gradient of the weights as if the columns were centred."""
-        centred = self.centre * -gradient[-1]
+        centred: Floats = self.centre * -gradient[-1]
         centred += gradient[:-1]
         return centred
 
@@ -76,10 +70,10 @@ class DiagonalPreconditioner:
         step[-1] = self._intercept_step(step[:-1], gradient)
         return step
 
-    def proximal_point(self, theta: Floats, gradient: Floats, l1: float) -> Floats:
+    def proximal_point(self, theta: Floats, gradient: Floats) -> Floats:
         """Return the parameters that minimise the quadratic model plus the L1 term."""
-        w = theta[:-1] - self.inverse * self.centred(gradient)
-        w = soft_threshold(w, self.inverse * l1)
+        w: Floats = theta[:-1] - self.inverse * self.centred(gradient)
+        w = soft_threshold(w, self.inverse * self.l1)
         self._free_inverse = self.inverse * (w != 0)
         return np.concatenate(
             [w, theta[-1:] - self._intercept_step(theta[:-1] - w, gradient)]
@@ -104,7 +98,7 @@ class MatrixPreconditioner:
         reach: Floats | None,
     ) -> None:
         n_columns, n_outputs = objective.rows.shape[1], len(plan.columns)
-        self.plan, self.matrices, self.reach = plan, matrices, reach
+        self.plan = plan
         # Where the rows of each matrix are in the flattened parameters.
         self.entries = [
             np.concatenate([columns, [n_columns]]) * n_outputs + output
@@ -112,11 +106,11 @@ class MatrixPreconditioner:
         ]
         if plan.coupled:
             self.entries = [np.concatenate(self.entries)]
-        self.is_weight = [entries < n_columns * n_outputs for entries in self.entries]
+        is_weights = [entries < n_columns * n_outputs for entries in self.entries]
         damping = max(
             L1_DAMPING if objective.has_l1 else DAMPING, objective.rows.epsilon
         )
-        for matrix, is_weight in zip(matrices, self.is_weight, strict=True):
+        for matrix, is_weight in zip(matrices, is_weights, strict=True):
             diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
             diagonal *= 1 + damping
             diagonal += np.where(
@@ -125,8 +119,20 @@ class MatrixPreconditioner:
             if not objective.fit_intercept:  # cut off, with no gradient, it never moves
                 matrix[~is_weight] = matrix[:, ~is_weight] = 0
                 diagonal[~is_weight] = 1
-        self._faces = [] if objective.has_l1 else [proximal.Face(m) for m in matrices]
         self._free = self.entries
+        if reach is None:
+            self._faces = [proximal.Face(matrix) for matrix in matrices]
+            return
+        self._lassos = [
+            proximal.Lasso(
+                matrix,
+                objective.l1.item() * mask,
+                mask * reach.take(entries // n_outputs, mode="clip"),
+            )
+            for matrix, entries, mask in zip(
+                matrices, self.entries, is_weights, strict=True
+            )
+        ]
 
     def __call__(self, gradient: Floats) -> Floats:
         """Return `P·gradient`."""
@@ -135,26 +141,16 @@ class MatrixPreconditioner:
             step.put(free, face.solve(gradient.take(free)))
         return step
 
-    def proximal_point(self, theta: Floats, gradient: Floats, l1: float) -> Floats:
+    def proximal_point(self, theta: Floats, gradient: Floats) -> Floats:
         """Return the parameters that minimise the quadratic model plus the L1 term."""
-        target, self._faces, self._free = theta.copy(), [], []
-        n_outputs = theta.shape[1]
-        for entries, matrix, is_weight in zip(
-            self.entries, self.matrices, self.is_weight, strict=True
-        ):
-            start, slope, l1s = (
-                theta.take(entries),
-                gradient.take(entries),
-                l1 * is_weight,
+        target = theta.copy()
+        self._faces, self._free = [], []
+        for entries, lasso in zip(self.entries, self._lassos, strict=True):
+            target.put(
+                entries, lasso.minimise(gradient.take(entries), theta.take(entries))
             )
-            reach = np.take(self.reach, entries // n_outputs, mode="clip") * is_weight
-            least = np.abs(steepest_slope(start, slope, l1s)) * reach / MAX_SCORE_MOVE
-            raised = matrix.copy()
-            np.fill_diagonal(raised, np.maximum(matrix.diagonal(), least))
-            end, face = proximal.minimise(raised, slope, start, l1s)
-            target.put(entries, end)
-            self._faces.append(face)
-            self._free.append(entries[face.free])
+            self._faces.append(lasso.face)
+            self._free.append(entries[lasso.free])
         return target
 
     def walk(self, theta: Floats, move: Floats, signs: Floats) -> Floats:

@@ -8,24 +8,25 @@ import numpy as np
 from scipy.linalg import lapack
 
 from sklearn_gdlogreg._objective.objective import steepest_slope
-from sklearn_gdlogreg._types import Floats, Indices
+from sklearn_gdlogreg._types import Floats, Indices, Mask
 
-MAX_FACES = 3  # the quadratic is only an estimate, so a new gradient soon helps more
+MAX_FACES = 2  # the quadratic is only an estimate, so a new gradient soon helps more
+MAX_HELD = 4  # newcomers that turn back. For more, factoring anew beats holding each.
+# L1 pulls on a weight however flat the loss is there. Its curvature is raised until
+# that pull alone would move a score by at most this much.
+MAX_SCORE_MOVE = 5.0
 
 
 class Face:
-    """The inverse of a positive definite matrix, restricted to its free entries."""
+    """The inverse of a positive definite matrix, with some entries held fixed."""
 
-    def __init__(self, matrix: Floats, free: Indices | None = None) -> None:
-        self.free = free
-        if free is not None:
-            matrix = matrix.take(free, axis=0).take(free, axis=1)
+    def __init__(self, matrix: Floats) -> None:
         self._factor = cholesky(matrix)
         self._held: list[int] = []
         self._downdates = np.empty((0, len(matrix)))
 
     def solve(self, values: Floats) -> Floats:
-        """Multiply values of the free entries by the inverse."""
+        """Multiply values by the inverse."""
         solution: Floats = lapack.dpotrs(self._factor, values, lower=1)[0]
         if self._held:
             solution -= (self._downdates @ values) @ self._downdates
@@ -57,34 +58,62 @@ def cholesky(matrix: Floats) -> Floats:
 
 
 def walk(face: Face, x: Floats, move: Floats, signs: Floats) -> Floats:
-    """Go to the minimum on a face. A weight that reaches zero on the way stays there."""
-    while len(closing := np.flatnonzero(signs * (x + move) < 0)):
+    """Go to the minimum on a face. A weight that reaches zero stays there."""
+    while len(closing := (signs * (end := x + move) < 0).nonzero()[0]):
         times = -x[closing] / move[closing]
         first, time = closing[times.argmin()], times.min()
         x += time * move
         move *= 1 - time
         move -= move[first] * face.hold(first)
         x[first] = move[first] = signs[first] = 0
-    return x + move
+    return end
 
 
-def minimise(
-    matrix: Floats, gradient: Floats, start: Floats, l1: Floats
-) -> tuple[Floats, Face]:
-    """Lower `gᵀδ + δᵀHδ/2 + l1·|start + δ|`. Return `start + δ` and its face."""
-    x, slope = start.copy(), steepest_slope(start, gradient, l1)
-    for _ in range(MAX_FACES):
-        signs = np.where(x == 0, -np.sign(slope), np.sign(x)) * (l1 > 0)
-        free = np.flatnonzero((signs != 0) | (l1 == 0))
-        while True:
-            face = Face(matrix, free)
-            move = -face.solve(slope[free])
-            turned_back = (x[free] == 0) & (signs[free] * move < 0)
-            if turned_back.sum() <= 4:  # for more, factoring anew beats holding each
+class Lasso:
+    """Lowers `gᵀδ + δᵀHδ/2 + l1·|start + δ|`, for one H and one g after another."""
+
+    face: Face
+    free: Indices  # the entries of `face`
+
+    def __init__(self, matrix: Floats, l1: Floats, reach: Floats) -> None:
+        self.matrix, self.l1, self.reach = matrix, l1, reach
+        self._diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
+        self._estimated = self._diagonal.copy()
+        self._is_intercept = l1 == 0
+        self._factored: Mask | None = None  # what the last step left free
+
+    def minimise(self, gradient: Floats, start: Floats) -> Floats:
+        """Return `start + δ`."""
+        x, slope = start.copy(), steepest_slope(start, gradient, self.l1)
+        least = np.abs(slope) * self.reach / MAX_SCORE_MOVE
+        if self._factored is None or (least > self._diagonal).any():
+            np.maximum(self._estimated, least, out=self._diagonal)
+            self._factored = None
+        for _ in range(MAX_FACES):
+            is_zero = x == 0
+            signs = np.sign(x - is_zero * slope)
+            signs[self._is_intercept] = 0
+            move = self._move(slope, signs, is_zero)
+            x[self.free] = walk(self.face, x[self.free], move, signs[self.free])
+            self._factored = (x != 0) | self._is_intercept
+            reached = gradient + self.matrix @ (x - start)
+            if not (np.abs(reached) > self.l1)[~self._factored].any():
                 break
-            free = free[~turned_back]
-        x[free] = walk(face, x[free], move, signs[free])
-        slope = steepest_slope(x, gradient + matrix @ (x - start), l1)
-        if not slope[x == 0].any():
-            break
-    return x, face
+            slope = steepest_slope(x, reached, self.l1)
+        return x
+
+    def _move(self, slope: Floats, signs: Floats, is_zero: Mask) -> Floats:
+        """Return the move to the minimum on the face of these signs."""
+        wanted = (signs != 0) | self._is_intercept
+        if self._factored is not None and (wanted == self._factored).all():
+            return -self.face.solve(slope[self.free])
+        while True:
+            self.free = wanted.nonzero()[0]
+            self.face = Face(
+                self.matrix.take(self.free, axis=0).take(self.free, axis=1)
+            )
+            move = -self.face.solve(slope[self.free])
+            turned_back = self.free[is_zero[self.free] & (signs[self.free] * move < 0)]
+            if len(turned_back) <= MAX_HELD:
+                return move
+            wanted[turned_back] = False

@@ -16,7 +16,7 @@ SPACING = 0.4  # estimates of P are this share of the passes so far apart
 # P is fresh until the cost has fallen by this share. Until then, curvature that has
 # since vanished can hide no more than sqrt(this)·tol of the cost from the test.
 FRESH = 1e-4
-# Where P leaves out correlations it may underrate the gain, so its test is this stricter.
+# A P that leaves out correlations may underrate the gain. This tightens its test.
 BLIND_SPOT = 1e-4
 PROVEN_GAP = 80  # times tol²·J: a bound needs no margin, and this is 0.8e-6 by default
 MISJUDGED_ETA = 0.25  # a step cut to less shows that the sample missed some curvature
@@ -26,6 +26,8 @@ class Steering:
     """The state of one descent: P, its corrections, and when to estimate it again."""
 
     P: Preconditioner
+    _earliest: float  # the count of passes at which a new estimate has been paid for
+    _due: float  # and at which one is made anyway
 
     def __init__(self, planner: Planner, start: Point) -> None:
         self.planner, self.objective = planner, planner.objective
@@ -84,7 +86,7 @@ class Steering:
 
     def _estimate(self, point: Point) -> None:
         self.P = self.planner.estimate(point, self.n_passes)
-        if isinstance(self.P, MatrixPreconditioner) and len(self.P.matrices) == 1:
+        if isinstance(self.P, MatrixPreconditioner) and len(self.P.entries) == 1:
             self.secants = Secants()  # one full matrix knows all that they did
         self._estimated_at, self._misjudged = point, False
         self._earliest = self.n_passes + self.planner.price

@@ -39,18 +39,20 @@ def smooth_step(P: Preconditioner, secants: Secants, point: Point) -> Step:
 
 
 def proximal_step(P: Preconditioner, secants: Secants, point: Point, l1: float) -> Step:
-    """Return the proximal step in the metric of P, corrected on the weights it keeps."""
+    """Return the proximal step in the metric of P, corrected by the secants."""
     theta, gradient = point.theta[:, 0], point.gradient[:, 0]
 
+    sizes = np.abs(theta[:-1])
+
     def step_to(target: Floats) -> Step:
-        shrinkage = (np.abs(theta[:-1]) - np.abs(target[:-1])).sum()
+        shrinkage = (sizes - np.abs(target[:-1])).sum()
         move = theta - target
         move[-1:] = without_shared(move[-1:])
         return Step(move[:, None], float(np.vdot(gradient, move) + l1 * shrinkage))
 
     if isinstance(P, DiagonalPreconditioner):  # or it would zero far too many weights
         P.rescale(secants.step_size(P, theta.shape))
-    target = P.proximal_point(theta, gradient, l1)
+    target = P.proximal_point(theta, gradient)
     plain = step_to(target)
     plain = plain._replace(gain=abs(plain.gain))  # rounding may leave it below zero
     if not secants.pairs:

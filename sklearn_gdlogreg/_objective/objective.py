@@ -92,7 +92,7 @@ class Objective:
 
 def soft_threshold(values: Floats, threshold: Floats | float) -> Floats:
     """Move values towards zero by `threshold`, and stop them there."""
-    return values - np.clip(values, -threshold, threshold)
+    return values - np.minimum(np.maximum(values, -threshold), threshold)
 
 
 def steepest_slope(w: Floats, dw: Floats, l1: Floats | float) -> Floats:

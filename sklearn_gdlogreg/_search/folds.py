@@ -84,17 +84,19 @@ class CrossValidation:
             for fold in () if self.scoring.is_log_loss else np.unique(folds):
                 models = list(thetas[:, folds == fold].swapaxes(0, 1))
                 scores[folds == fold] = self.scoring(models, splits[fold][1])
-            times = (
-                (trained - began) / len(jobs),
-                (perf_counter() - trained) / len(jobs),
-            )
-            for (fold, index), run, *found in zip(
+            scored = perf_counter()
+            for (fold, index), run, score, loss in zip(
                 jobs, runs, scores, losses, strict=True
             ):
-                diverged = run.outcome is Outcome.RATE_TOO_LARGE
-                ending = run.n_iter, run.converged, diverged
                 trials[fold][index] = Trial(
-                    *found, *ending, *times, np.array(run.costs)
+                    test_score=score,
+                    log_loss=loss,
+                    n_iter=run.n_iter,
+                    converged=run.converged,
+                    diverged=run.outcome is Outcome.RATE_TOO_LARGE,
+                    fit_time=(trained - began) / len(jobs),
+                    score_time=(scored - trained) / len(jobs),
+                    costs=np.array(run.costs),
                 )
             began = perf_counter()
         return trials

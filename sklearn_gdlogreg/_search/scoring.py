@@ -18,7 +18,7 @@ from sklearn_gdlogreg._types import Floats, Indices
 
 
 def make_scorer(scoring: Any) -> Any:
-    """Return a scorer. One given by name asks for `sample_weight` when routing is on."""
+    """Return a scorer. With routing on, a named one asks for `sample_weight`."""
     if callable(scoring):
         return scoring
     scorer = get_scorer(scoring or "accuracy")

@@ -1,0 +1,67 @@
+"""How memory and time grow with the data."""
+
+import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import datasets
+from benchmarks.loops import MB, n_bytes
+from benchmarks.measure import Row, best_time
+from sklearn_gdlogreg import GDLogisticRegression
+
+
+def _measured(name: str, X: Any, y: Any) -> Row:
+    model = GDLogisticRegression()
+    seconds = best_time(partial(model.fit, X, y))
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return {
+        "data": name,
+        "fit": seconds,
+        "X, MB": round(n_bytes(X) / MB),
+        "coef_, MB": f"{model.coef_.nbytes / MB:.2g}",
+        "peak beyond X, MB": round(peak / MB),
+        "of X": f"{peak / n_bytes(X):.0%}",
+    }
+
+
+def memory(folder: Path | None) -> Iterator[Row]:
+    """Measure what a default fit allocates."""
+    X, y = datasets.generate(2_000_000, 50)
+    for dtype, order in product(("float64", "float32"), ("C", "F")):
+        yield _measured(
+            f"2 million × 50, {dtype}, {order} order", X.astype(dtype, order), y
+        )
+    yield _measured(
+        "200,000 × a million, sparse", *datasets.generate_sparse(200_000, 10**6, 30)
+    )
+    rng = np.random.default_rng(0)
+    y = np.arange(50_000) % 1000
+    X = rng.normal(size=(1000, 50))[y] / 2 + rng.normal(size=(len(y), 50))
+    yield _measured("50,000 × 50, 1,000 classes", X, y)
+
+
+def growth(folder: Path | None) -> Iterator[Row]:
+    """Time ten times the rows."""
+    X, y = datasets.generate(2_000_000, 50)
+    for name, model in (
+        ('"auto"', GDLogisticRegression()),
+        ("20 steps at a fixed rate", GDLogisticRegression(0.1, max_iter=20, tol=None)),
+    ):
+        times = [
+            best_time(partial(model.fit, X[:n], y[:n]), 1.5)
+            for n in (200_000, 2_000_000)
+        ]
+        yield {
+            "fit": name,
+            "200,000 rows": times[0],
+            "2 million rows": times[1],
+            "growth ratio": times[1] / times[0],
+        }

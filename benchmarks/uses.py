@@ -1,0 +1,191 @@
+"""The other things that people call: paths, predictions, streams and kinds of input."""
+
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, SGDClassifier
+from sklearn.model_selection import GridSearchCV
+
+from benchmarks import datasets
+from benchmarks.measure import Row, best_time, objective
+from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV
+
+PATH_SETS = (
+    "breast_cancer, st",
+    "digits, st",
+    "generated_ind",
+    "a9a",
+    "adult, raw",
+    "bank_marketing, st",
+    "sms_spam, counts",
+)
+PATH_ACCURACY = 1e-4  # of the best mean validation loss, relative to the exact one
+
+
+def path(folder: Path | None) -> Iterator[Row]:
+    """Time the default penalty path against `LogisticRegressionCV`."""
+    for name in datasets.catalogue(folder):
+        if not name.startswith(PATH_SETS):
+            continue
+        X, y = datasets.load(name, folder)
+        exact = GDLogisticRegressionCV(tol=1e-6).fit(X, y)
+        ours = GDLogisticRegressionCV()
+        row: Row = {"set": name, "ours": best_time(partial(ours.fit, X, y))}
+        row["our error"] = abs(ours.best_score_ / exact.best_score_ - 1)
+        rival = inf, "none"
+        solvers = ["newton-cholesky"] if X.shape[1] < 1000 else []
+        for solver in solvers + (
+            [] if name.endswith("raw") else ["newton-cg", "lbfgs"]
+        ):
+            for tol in 10.0 ** -np.arange(2, 9):
+                peer = LogisticRegressionCV(
+                    solver=solver, tol=tol, max_iter=10_000, scoring="neg_log_loss"
+                )
+                with warnings.catch_warnings(action="ignore"):
+                    seconds = best_time(partial(peer.fit, X, y))
+                best = next(iter(peer.scores_.values())).mean(axis=0).max()
+                if abs(best / exact.best_score_ - 1) <= PATH_ACCURACY:
+                    rival = min(rival, (seconds, solver))
+                if seconds >= rival[0]:
+                    break
+        yield row | {
+            "rival": rival[1],
+            "theirs": rival[0],
+            "ratio": rival[0] / row["ours"],
+        }
+
+
+def predict(folder: Path | None) -> Iterator[Row]:
+    """Time predictions against scikit-learn's, with the same coefficients."""
+    import pandas as pd
+
+    X, y = datasets.generate(1_000_000, 50)
+    frame = pd.DataFrame(X).add_prefix("x")
+    for name, data, labels in (
+        ("2 classes", X, y),
+        ("5 classes", X, np.arange(len(y)) % 5),
+        ("2 classes, DataFrame", frame, y),
+    ):
+        ours = GDLogisticRegression().fit(data[:5000], labels[:5000])
+        for rows in (data, data[:1]):
+            for method in ("predict", "predict_proba"):
+                mine, theirs = (
+                    best_time(partial(getattr(model, method), rows), 0.3)
+                    for model in (ours, ours.to_sklearn())
+                )
+                yield {
+                    "model": name,
+                    "rows": len(rows),
+                    "method": method,
+                    "ours": mine,
+                    "theirs": theirs,
+                    "ratio": theirs / mine,
+                }
+
+
+def streaming(folder: Path | None) -> Iterator[Row]:
+    """Stream three epochs of 30 shuffled chunks, and compare with the full fit."""
+    for name in datasets.catalogue(folder):
+        if not name.startswith(
+            ("adult", "generated_ind", "letter, raw", "sms_spam, counts")
+        ):
+            continue
+        X, y = datasets.load(name, folder)
+        minimum = objective(GDLogisticRegression().fit(X, y), X, y)
+        rng = np.random.default_rng(0)
+        orders = [np.array_split(rng.permutation(len(y)), 30) for _ in range(3)]
+        chunks = [
+            (X[rows], y[rows], np.unique(y)) for order in orders for rows in order
+        ]
+        row: Row = {"set": name}
+        for label, model in (
+            ("ours", GDLogisticRegression()),
+            (
+                "SGDClassifier",
+                SGDClassifier(loss="log_loss", alpha=1 / len(y), random_state=0),
+            ),
+        ):
+            start = time.perf_counter()
+            for chunk in chunks:
+                model.partial_fit(*chunk)
+            row[label] = time.perf_counter() - start
+            row[f"{label}, gap"] = objective(model, X, y) / minimum - 1
+        yield row
+
+
+FIRST_FIT = """
+import time; start = time.perf_counter()
+import numpy as np; from {} import {} as Model
+imported = time.perf_counter()
+X = np.random.default_rng(0).normal(size=(20_000, 20)); y = X[:, 0] + X[::-1, 1] > 0
+ready = time.perf_counter(); Model().fit(X, y)
+print(imported - start, time.perf_counter() - ready)
+"""
+
+
+def inputs(folder: Path | None) -> Iterator[Row]:
+    """Time each kind of input against `LogisticRegression` at its defaults."""
+    import pandas as pd
+
+    X, y = datasets.generate(200_000, 50)
+    text, labels = datasets.generate_sparse(50_000, 100_000, 30)
+    cases: dict[str, tuple[Any, ...]] = {
+        "array": (X, y),
+        "float32": (X.astype(np.float32), y),
+        "DataFrame": (pd.DataFrame(X).add_prefix("x"), pd.Series(y)),
+        "text labels": (X, pd.Series(np.array(["no", "yes"])[y])),
+        "weighted": (X, y, np.random.default_rng(0).random(len(y))),
+        "CSR": (text, labels),
+        "CSC": (sparse.csc_matrix(text), labels),
+    }
+
+    def row(name: str, ours: float, theirs: float) -> Row:
+        return {
+            "input": name,
+            "ours": ours,
+            "scikit-learn": theirs,
+            "ratio": theirs / ours,
+        }
+
+    for name, arguments in cases.items():
+        with warnings.catch_warnings(action="ignore"):  # lbfgs runs out of iterations
+            models = GDLogisticRegression(), LogisticRegression()
+            yield row(name, *(best_time(partial(m.fit, *arguments)) for m in models))
+    fresh = [
+        np.min(
+            [
+                np.fromstring(
+                    subprocess.check_output(
+                        [sys.executable, "-c", FIRST_FIT.format(*names)]
+                    ),
+                    sep=" ",
+                )
+                for _ in range(5)
+            ],
+            axis=0,
+        )
+        for names in (
+            ("sklearn_gdlogreg", "GDLogisticRegression"),
+            ("sklearn.linear_model", "LogisticRegression"),
+        )
+    ]
+    yield row("import, in a new process", fresh[0][0], fresh[1][0])
+    yield row("first fit, in a new process", fresh[0][1], fresh[1][1])
+    grid = {"learning_rate": np.geomspace(0.01, 1, 6)}
+    searches = (
+        GridSearchCV(GDLogisticRegression(max_iter=60, tol=None), grid, n_jobs=n)
+        for n in (2, 1)
+    )
+    yield row(
+        "GridSearchCV, n_jobs=2 against our n_jobs=1",
+        *(best_time(partial(s.fit, X, y), 12) for s in searches),
+    )
