@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import report
+from benchmarks.measure import RESULTS
 
 SUITES = {
     "auto": "race",
@@ -24,7 +25,6 @@ SUITES = {
     "parquet": "cluster",
     "gpu": "gpu",
 }
-RESULTS = Path(__file__).parent / "results"
 
 
 def main() -> None:

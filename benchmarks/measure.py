@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import logsumexp
 
 Row = dict[str, Any]  # one line of a table; a bare float is a time in seconds
 
+RESULTS = Path(__file__).parent / "results"
 ACCURACY = 1e-6  # relative distance from the minimum that counts as reaching it
 SETTLE_SECONDS = 0.15  # idle BLAS threads spin for a while and would slow the next call
 

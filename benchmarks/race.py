@@ -1,5 +1,6 @@
 """Race "auto" against the fastest peer that reaches the same objective."""
 
+import json
 import multiprocessing
 import warnings
 from collections.abc import Iterator
@@ -12,13 +13,14 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets, peers
-from benchmarks.measure import ACCURACY, Row, best_time, objective
+from benchmarks.measure import ACCURACY, RESULTS, Row, best_time, objective
 
 TOLERANCES = [10.0**-digits for digits in range(-1, 13)]
 TIGHT_TOL = 1e-6  # ours for finding the minimum: the gap goes with its square
 CAP_SECONDS = 30.0
 CAP_OVER_RIVAL = 2.5  # a peer this far behind cannot win with another thread count
 MIN_CAP_SECONDS = 2.0
+FINALIST = 1.5  # a peer this close to the fastest is timed again, beside us
 ROUNDS = 2  # of alternating final timings
 
 
@@ -129,14 +131,16 @@ def final(
     """Time us and the peers that came close to winning, turn and turn about."""
     times = {n: found for n, found in qualified.items() if isinstance(found, list)}
     fastest = min((found[0] for found in times.values()), default=CAP_SECONDS)
+    quick = fastest < MIN_CAP_SECONDS
     entries = [Entry(peers.OURS)] + [
         Entry(name, tol, threads)
-        for name, (seconds, tol, threads, _) in times.items()
-        if seconds <= 1.3 * fastest
+        for name, (seconds, tol, better, _) in times.items()
+        for threads in ((1, 2) if quick else (better,))
+        if seconds <= FINALIST * fastest
     ]
     best: dict[str, Fit] = {}
-    for entry in entries * (ROUNDS if fastest < MIN_CAP_SECONDS else 1):
-        fit = track.fit(problem, entry, 10 * CAP_SECONDS, seconds=0.4)
+    for entry in entries * (ROUNDS if quick else 1):
+        fit = track.fit(problem, entry, 10 * CAP_SECONDS, seconds=0.25)
         if fit is None:
             raise TimeoutError(f"{entry.name} did not finish {problem.name}")
         best[entry.name] = min(fit, best.get(entry.name, fit))
@@ -158,19 +162,22 @@ def final(
 
 
 def _race(folder: Path | None, l1_ratio: float) -> Iterator[Row]:
+    # Finding the peers' settings takes most of the time, so they are kept for a rerun.
+    kept = RESULTS / f"peer-settings-{l1_ratio:g}.json"
+    known = json.loads(kept.read_text()) if kept.exists() else {}
     with closing(Track()) as track:
         for name in datasets.catalogue(folder):
             problem = Problem(name, folder, l1_ratio)
-            # Any peer that ends lower still replaces this as the minimum.
-            tight = track.fit(problem, Entry(peers.OURS, TIGHT_TOL), 20 * CAP_SECONDS)
-            if tight is None:
-                raise TimeoutError(f"no minimum was found for {name}")
-            yield final(
-                track,
-                problem,
-                tight.objective,
-                qualify(track, problem, tight.objective),
-            )
+            if name not in known:
+                # Any peer that ends lower still replaces this as the minimum.
+                tight = track.fit(
+                    problem, Entry(peers.OURS, TIGHT_TOL), 20 * CAP_SECONDS
+                )
+                if tight is None:
+                    raise TimeoutError(f"no minimum was found for {name}")
+                known[name] = tight.objective, qualify(track, problem, tight.objective)
+                kept.write_text(json.dumps(known))
+            yield final(track, problem, *known[name])
 
 
 def auto(folder: Path | None) -> Iterator[Row]:

@@ -17,20 +17,24 @@ X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_sta
 # With no rate it tunes itself, and raw features are fine.
 model = GDLogisticRegression().fit(X_train, y_train)
 accuracy = model.score(X_test, y_test)
-print(f"auto: {model.n_iter_[0]} updates, held-out accuracy {accuracy:.3f}")
+print(
+    f"auto, raw features: {model.n_iter_[0]} updates, held-out accuracy {accuracy:.3f}"
+)
 
 # With a rate it is the textbook update. tol=None makes exactly max_iter updates.
 rates = [0.001, 0.01, 0.1, 1.0]
-textbook = GDLogisticRegression(max_iter=200, tol=None)
+textbook = GDLogisticRegression(alpha=1, max_iter=200, tol=None)
 pipeline = Pipeline([("scale", StandardScaler()), ("model", textbook)])
 search = GridSearchCV(pipeline, {"model__learning_rate": rates}, scoring="neg_log_loss")
 best = search.fit(X_train, y_train).best_estimator_
 accuracy = best.score(X_test, y_test)
-print(f"learning_rate={best[-1].learning_rate}: held-out accuracy {accuracy:.3f}")
+print(
+    f"learning_rate={best[-1].learning_rate}, scaled: held-out accuracy {accuracy:.3f}"
+)
 
 # The same search in one pass over the data, with one more rate that is far too large.
 together = GDLogisticRegressionCV(
-    learning_rates=[*rates, 100.0], max_iter=200, tol=None
+    learning_rates=[*rates, 15.0], alphas=[1], max_iter=200, tol=None
 )
 pipeline.set_params(model=together).fit(X_train, y_train)
 LossCurveDisplay.from_estimator(pipeline).figure_.savefig("loss_curves.png")

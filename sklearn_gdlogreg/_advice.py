@@ -10,8 +10,9 @@ from sklearn_gdlogreg._descent.run import Outcome, Run
 # These texts hold no figure, so that Python prints each of them once in a search.
 TOO_FEW_ITERATIONS = (
     "Gradient descent ran out of iterations before it converged. Raise max_iter, raise "
-    "learning_rate, or use learning_rate='auto'. To run exactly max_iter updates "
-    "without this warning, as in a search over rates, set tol=None."
+    "learning_rate, or use learning_rate='auto'. Classes that barely overlap also need "
+    "alpha above 0. To run exactly max_iter updates without this warning, as in a "
+    "search over rates, set tol=None."
 )
 TOO_FEW_AUTO_ITERATIONS = (
     "Gradient descent ran out of iterations before it converged. Raise max_iter, or "
@@ -24,7 +25,7 @@ SEPARABLE = (
 )
 STALLED = (
     "Gradient descent stalled before it converged, as rounding hides any further "
-    "progress. Raise alpha, drop nearly identical columns, or use float64."
+    "progress. Raise alpha, or drop nearly identical columns."
 )
 UNSCORED = (
     "The scorer gave NaN for every candidate, so the validation log loss chose. A fold "
@@ -38,11 +39,11 @@ def advice(run: Run, problem: Problem, setting: Setting) -> str | None:
     if run.outcome is Outcome.RATE_TOO_LARGE:
         bound = problem.stability_bound(setting.alpha * (1 - setting.l1_ratio))
         return (
-            f"learning_rate={rate:g} is too large: the cost overflowed or was still "
-            f"rising at the end. learning_rate={bound / 2:.2g} is safe for this data, "
-            "and scaling the features may allow more. Or use learning_rate='auto'."
+            f"learning_rate={rate:g} is too large: the cost did not settle. "
+            f"learning_rate={bound / 2:.2g} is safe for this data, and scaling the "
+            "features may allow more. Or use learning_rate='auto'."
         )
-    if run.tol is None or run.outcome is None:
+    if run.converged or run.tol is None or run.outcome is None:
         return None
     too_few = TOO_FEW_AUTO_ITERATIONS if rate == "auto" else TOO_FEW_ITERATIONS
     return {

@@ -1,6 +1,6 @@
 """scikit-learn's callback API, which came in 1.9. All its version checks are here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -30,14 +30,27 @@ Attributes = Callable[[], dict[str, Any]]
 class Task:
     """A step of a fit, which tells the callbacks when it begins and ends."""
 
-    def __init__(self, context: Any, arguments: dict[str, Any], metadata: Any) -> None:
+    def __init__(
+        self,
+        context: Any,
+        arguments: dict[str, Any],
+        metadata: Any,
+        attributes: Attributes | None = None,
+    ) -> None:
         self._context, self._arguments, self._metadata = context, arguments, metadata
-        context.call_on_fit_task_begin(**arguments, metadata=metadata[0])
+        context.call_on_fit_task_begin(
+            **arguments, metadata=metadata[0], reconstruction_attributes=attributes
+        )
 
-    def begin(self, name: str, max_subtasks: int | None = 0) -> "Task":
-        """Begin a subtask."""
+    def begin(
+        self,
+        name: str,
+        max_subtasks: int | None = 0,
+        attributes: Attributes | None = None,
+    ) -> "Task":
+        """Begin a subtask, with the model so far."""
         context = self._context.subcontext(task_name=name, max_subtasks=max_subtasks)
-        return Task(context, self._arguments, self._metadata)
+        return Task(context, self._arguments, self._metadata, attributes)
 
     def end(self, attributes: Attributes | None = None) -> bool:
         """End the task, with the model so far, and say whether a stop was asked for."""
@@ -55,13 +68,21 @@ def routing_enabled() -> bool:
     return bool(sklearn.get_config()["enable_metadata_routing"])
 
 
+def require_routing(names: Collection[str]) -> None:
+    """Refuse arguments of `fit` that only metadata routing could deliver."""
+    if names:
+        raise ValueError(
+            f"fit does not know {sorted(names)}. Passing metadata through it is only "
+            "supported if enable_metadata_routing=True."
+        )
+
+
 def check_metadata(estimator: Any, metadata: dict[str, Any]) -> None:
     """Refuse arguments of `fit` that no callback has asked for."""
-    if not metadata:
-        return
-    if not (ROUTES_TO_CALLBACKS and routing_enabled()):
-        raise TypeError(f"fit got unexpected keyword arguments: {sorted(metadata)}")
-    process_routing(estimator, "fit", **metadata)
+    if not routing_enabled():
+        require_routing(metadata)
+    elif metadata:
+        process_routing(estimator, "fit", **metadata)
 
 
 def _metadata(estimator: Any, method: str, given: dict[str, Any]) -> tuple[Any, Any]:

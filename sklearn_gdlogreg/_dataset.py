@@ -60,10 +60,10 @@ class Dataset:
         n_classes = len(self.classes)
         return self.features.shape[1] + 1, 1 if n_classes == 2 else n_classes
 
-    def sample_weight_of(self, rows: Indices) -> Floats:
-        """Return `sample_weight` for the listed rows, repeats counted, and else 0."""
+    def weights_of(self, rows: Indices, weights: Floats | None) -> Floats:
+        """Return the weights for the listed rows, repeats counted, and else 0."""
         counts = np.bincount(rows, minlength=self.features.shape[0]).astype(float)
-        return counts if self.sample_weight is None else counts * self.sample_weight
+        return counts if weights is None else counts * weights
 
     def class_weights(self, class_weight: Any, weights: Floats | None) -> Floats:
         """Return each row's class weight, counting the classes by `weights`."""

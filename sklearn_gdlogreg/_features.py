@@ -75,7 +75,7 @@ def _already_clean(estimator: Any, X: Any, reset: bool) -> Any:
 def check_finite(X: Matrix) -> None:
     """Raise an error that names NaN or infinity, if X holds one."""
     if X.xp is np:
-        assert_all_finite(X.X, input_name="X")
+        assert_all_finite(X.X, input_name="X", estimator_name="GDLogisticRegression")
     elif not X.xp.all(X.xp.isfinite(X.X)):
         raise ValueError("Input X contains NaN or infinity.")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_gdlogreg._callbacks import Task
+from sklearn_gdlogreg._callbacks import Attributes, Task
 from sklearn_gdlogreg._data.rows import Rows
 from sklearn_gdlogreg._descent.run import Outcome, Run
 from sklearn_gdlogreg._objective.validation import validation_loss
@@ -32,12 +32,15 @@ class CallbackReporter:
 
     task: Task
     attributes: Callable[[Floats], dict[str, Any]]
+    _latest: Attributes | None = None  # lazy, as few callbacks ask for the model
 
     def __call__(self, run: Run) -> bool:
         """Report an update, and pass on a request to stop."""
-        if run.n_iter == 0:
+        before, iterate, restore = self._latest, run.iterate, run.restore
+        self._latest = lambda: self.attributes(restore(iterate))
+        if before is None:
             return False
-        return self.task.begin("iteration").end(lambda: self.attributes(run.theta))
+        return self.task.begin("iteration", attributes=before).end(self._latest)
 
 
 @dataclass
@@ -63,6 +66,6 @@ class EarlyStopper:
         """Take a finished run back to its best parameters."""
         run.iterate, run.restore = self.best_theta, np.asarray
         gave_up = run.n_iter - self.best_iteration >= self.patience
-        if gave_up and fixed_rate and run.still_rises(self.held_out.epsilon):
+        if gave_up and fixed_rate and run.swings(self.held_out.epsilon):
             run.outcome = Outcome.RATE_TOO_LARGE
         run.converged &= self.best_iteration == run.n_iter

@@ -295,9 +295,10 @@ class GDLogisticRegression(BaseGDLogisticRegression):
                 "early_stopping cannot hold out a stratified validation_fraction of "
                 f"these rows. {error}"
             ) from error
-        training = data.sample_weight_of(train)
+        training = data.weights_of(train, data.sample_weight)
         factors = data.class_weights(self.class_weight, training)
-        validation = data.rows(data.weights(factors * data.sample_weight_of(held_out)))
+        testing = data.weights_of(held_out, data.sample_weight)
+        validation = data.rows(data.weights(factors * testing))
         return factors * training, EarlyStopper(validation, self.n_iter_no_change)
 
     def _stream_classes(self, classes: Any) -> Any:

@@ -71,7 +71,8 @@ class LossCurveDisplay:
         estimator : estimator, or a list or dict of estimators
             A fitted `GDLogisticRegression`, a `GDLogisticRegressionCV` (each rate at
             the chosen penalty, averaged over folds) or a Pipeline that ends in one.
-            The keys of a dict name its curves.
+            A fitted `GridSearchCV` stands for its best estimator. The
+            keys of a dict name its curves.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
 
@@ -128,18 +129,20 @@ class LossCurveDisplay:
                 self.lines_ += ax.plot(held_out, "--", label=name, color=colour)
         ax.set(xlabel="Iteration", ylabel="Cost")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-        ax.legend(
-            **beside if len(ax.lines) > MAX_LEGEND_INSIDE else {"loc": "upper right"}
-        )
+        if len(ax.lines) <= MAX_LEGEND_INSIDE:
+            ax.legend(loc="upper right")
+        elif ax.figure.get_layout_engine():  # which makes room beside the axes
+            ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        else:
+            ax.legend(loc="upper right", fontsize="x-small")
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
 
 def _curves(model: Any, name: Any) -> Iterator[tuple[Floats, str, bool, Floats | None]]:
     """Yield each curve of a model, its label, its divergence and its validation."""
-    while isinstance(model, Pipeline):
-        model = model[-1]
+    while isinstance(model, Pipeline) or hasattr(model, "best_estimator_"):
+        model = model[-1] if isinstance(model, Pipeline) else model.best_estimator_
     if not isinstance(model, GDLogisticRegression | GDLogisticRegressionCV):
         raise TypeError(
             "Expected a GDLogisticRegression, a GDLogisticRegressionCV or a Pipeline "

@@ -16,6 +16,7 @@ from sklearn_gdlogreg._base import BaseGDLogisticRegression
 from sklearn_gdlogreg._callbacks import (
     Task,
     fit_task,
+    require_routing,
     route_to_callbacks,
     routing_enabled,
     with_callbacks,
@@ -43,8 +44,8 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
         The rates to try. A count of 2 or more spaces them evenly on a log scale, from
         0.01 to 50 times the stability bound of the data.
     alphas : int or list of float, default=None
-        The penalties to try. A count spaces them from 1e4 to 1e-4. None means ten of
-        them with "auto", and no penalty when rates are searched.
+        The penalties to try. A count of 2 or more spaces them from 1e4 to 1e-4. None
+        means ten with "auto", and no penalty when rates are searched.
     Cs : int or list of float, default=None
         `1 / alphas`, the other spelling. Give at most one of them.
     l1_ratios : list of float, default=(0.0,)
@@ -84,6 +85,8 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
         The penalties that were tried.
     best_score_ : float
         The mean validation score of the chosen candidate.
+    best_params_ : dict
+        Its parameters, as `GDLogisticRegression` takes them.
     best_index_ : int
         Its position in `cv_results_`.
     cv_results_ : dict of ndarray
@@ -126,7 +129,7 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
     >>> X = scale(X)
     >>> search = GDLogisticRegressionCV(learning_rates=10, tol=None).fit(X, y)
     >>> round(search.learning_rate_, 2)
-    0.27
+    0.1
 
     Search the penalty, with no rate to tune:
 
@@ -233,11 +236,8 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
         if routing_enabled():
             routed = process_routing(self, "fit", **weights, **params)
             params, weights = dict(routed.splitter.split), dict(routed.scorer.score)
-        elif unknown := sorted(params.keys() - {"groups"}):
-            raise ValueError(
-                f"fit can only pass {unknown} on when metadata routing is enabled: "
-                "sklearn.set_config(enable_metadata_routing=True)."
-            )
+        else:
+            require_routing(params.keys() - {"groups"})
         if weights.get("sample_weight") is not None:
             given, n_rows = weights["sample_weight"], data.features.shape[0]
             weights["sample_weight"] = check_sample_weight(given, n_rows)
@@ -265,8 +265,9 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
 
     def _choose(self, grid: Grid, trials: list[list[Trial]]) -> Setting:
         self.cv_results_ = results.tabulate(grid, trials)
-        self.best_index_ = results.best_index(self.cv_results_)
+        self.best_index_ = results.best_index(self.cv_results_, trials)
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
         best = grid.candidates[self.best_index_]
         self.alpha_, self.l1_ratio_, self.learning_rate_, self.C_ = best
         self.learning_rates_ = np.array(grid.learning_rates)

@@ -128,4 +128,7 @@ def optimality_violation(model, X, y, alpha, l1_ratio):
     _, dw, db = loss_and_gradient(X, y, w, model.intercept_)
     dw = dw + l2 * w
     excess = np.where(w == 0, np.abs(dw) - l1, np.abs(dw + l1 * np.sign(w)))
+    # `tol` bounds the gradient in standardised units, so large columns get more room.
+    squares = X.power(2) if sparse.issparse(X) else X.astype(float) ** 2
+    excess -= model.tol * np.sqrt(np.ravel(squares.mean(axis=0)))
     return max(excess.max(), np.abs(db).max() * model.fit_intercept) / l1

@@ -192,6 +192,37 @@ def test_too_many_parameters_for_a_full_matrix(make):
     assert oracles.gap_bound(GDLogisticRegression().fit(X, y), X, y) < 2e-6
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("shape", [(7, 1, 2), (30_000, 4, 2), (500, 4, 3)])
+@pytest.mark.parametrize("size", [999_999_999, 1e14])
+def test_one_far_outlier_does_not_hide_its_column(l1_ratio, shape, size):
+    X, y = blobs(*shape) if shape[0] > 7 else (X6, Y6)
+    model = GDLogisticRegression(l1_ratio=l1_ratio)
+    without = model.fit(X, y).loss_curve_[-1] * len(y)
+    outlier = size * np.eye(1, X.shape[1])
+    model.fit(np.vstack([X, outlier]), np.append(y, model.predict(outlier)))
+    assert model.loss_curve_[-1] * (len(y) + 1) == pytest.approx(without, rel=1e-6)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("seconds", [1, 100])
+def test_start_and_end_times(l1_ratio, seconds):
+    X, y = blobs(300, 2)
+    start, duration = np.round(1.7e9 + 3e7 * X[:, 0]), seconds * X[:, 1]
+    model = GDLogisticRegression(l1_ratio=l1_ratio)
+    model.fit(np.column_stack([start, start + duration]), y)
+    # Both weights are as large as the duration's, so it bears the penalty twice.
+    apart = GDLogisticRegression(alpha=2, l1_ratio=l1_ratio)
+    apart.fit(np.column_stack([start, duration]), y)
+    assert model.loss_curve_[-1] == pytest.approx(apart.loss_curve_[-1], rel=1e-6)
+
+
+def test_float32_goes_on_in_float64_where_it_stalls():
+    X, y = blobs(300, 4, n_classes=3)
+    weights = np.where(y > 0, 1e-8, 1)
+    assert_reaches_minimum(X.astype(np.float32), y, weights, accuracy=1e-4, alpha=1e-8)
+
+
 def test_wide_data_with_a_timestamp():
     X, y = blobs(100, 3000)
     plain = GDLogisticRegression().fit(X, y)

@@ -186,8 +186,10 @@ def test_early_stopping_and_partial_fit():
         assert_allclose(fit(lazy).coef_, fit(X).coef_, atol=1e-8)
 
 
-def test_wrong_shapes():
+def test_wrong_shapes_and_masked_values():
     X, y = blobs()
+    with pytest.raises(ValueError, match="NaN"):
+        GDLogisticRegression().fit(da.ma.masked_greater(da.from_array(X), 2), y)
     with pytest.raises(ValueError, match="2D"):
         GDLogisticRegression().fit(da.from_array(X[:, 0]), y)
     with pytest.raises(ValueError, match="inconsistent"):

@@ -199,7 +199,7 @@ def test_bad_parameters_are_named(settings):
 
 
 def test_a_misspelt_argument_of_fit():
-    with pytest.raises(TypeError, match="sample_weights"):
+    with pytest.raises(ValueError, match="sample_weights"):
         GDLogisticRegression().fit(X6, Y6, sample_weights=np.ones(6))
 
 

@@ -9,12 +9,13 @@ from sklearn.feature_selection import SelectFromModel
 
 from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV
 from tests import oracles
-from tests.data import blobs, cancer, real, words
+from tests.data import blobs, cancer, labelled, real, words
 
 SETS = {
     "raw": lambda: load_breast_cancer(return_X_y=True),
     "raw softmax": lambda: load_wine(return_X_y=True),
     "duplicates": lambda: (np.tile(blobs()[0], 2), blobs()[1]),
+    "heavy tails": lambda: labelled(np.exp(3 * blobs(1000, 20)[0]), 4, signal=30),
     "wide": lambda: blobs(80, 2000),
     "sampled": lambda: blobs(20_000, 40, n_classes=4),
     "text": words,
@@ -29,7 +30,7 @@ SETS = {
 def test_reaches_the_minimum(make, l1_ratio):
     X, y = make()
     tight = GDLogisticRegression(l1_ratio=l1_ratio, tol=1e-11, max_iter=5000).fit(X, y)
-    assert oracles.optimality_violation(tight, X, y, 1, l1_ratio) < 2e-2
+    assert oracles.optimality_violation(tight, X, y, 1, l1_ratio) < 1e-3
     model = GDLogisticRegression(l1_ratio=l1_ratio).fit(X, y)
     reached, minimum = (oracles.objective(m, X, y, 1, l1_ratio) for m in (model, tight))
     assert reached / minimum - 1 < 1e-6

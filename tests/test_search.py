@@ -9,7 +9,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import accuracy_score, log_loss, make_scorer
+from sklearn.metrics import accuracy_score, get_scorer, log_loss, make_scorer
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -79,9 +79,7 @@ def test_equals_grid_search(n_classes, container, cv, scoring, class_weight):
         ours.cv_results_["rank_test_score"], theirs.cv_results_["rank_test_score"]
     )
     assert ours.best_score_ == pytest.approx(theirs.best_score_)
-    best = GDLogisticRegression(
-        **ours.cv_results_["params"][ours.best_index_], **common
-    )
+    best = GDLogisticRegression(**ours.best_params_, **common)
     assert_array_equal(ours.coef_, best.fit(X, y).coef_)
     assert ours.score(X, y) == accuracy_score(y, best.predict(X))
 
@@ -174,6 +172,36 @@ def test_a_fold_that_trains_on_one_class():
     assert np.isfinite(split_scores(search)).all()
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_named_scorer_on_text_labels_and_folds_that_lack_a_class(n_classes):
+    y = np.repeat(list("abc")[:n_classes], 4)
+    X = np.arange(len(y))[:, None]
+    train, test = np.arange(1, len(y)), np.array([0])
+    scoring = "neg_brier_score" if n_classes == 2 else get_scorer("neg_log_loss")
+    search = GDLogisticRegressionCV(alphas=[1], cv=[(train, test)], scoring=scoring)
+    own = GDLogisticRegression().fit(X[train], y[train]).predict_proba(X[test])[0, 0]
+    expected = -((1 - own) ** 2) if n_classes == 2 else np.log(own)
+    assert search.fit(X, y).best_score_ == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_scorer_meets_the_candidates_in_their_order():
+    scores = iter([0.1, 0.8, 0.4] * 2)
+    search = GDLogisticRegressionCV(
+        alphas=[1, 3, 2], cv=2, scoring=lambda *_: next(scores)
+    )
+    assert search.fit(X6, Y6).cv_results_["mean_test_score"].tolist() == [0.1, 0.8, 0.4]
+
+
+def test_weights_that_blew_up_are_not_chosen():
+    search = GDLogisticRegressionCV(
+        learning_rates=[0.1, 100],
+        alphas=[1e3],
+        cv=[(range(150), range(-50, 0))],
+        scoring=lambda model, X, y: np.abs(model.coef_).max(),
+    )
+    assert search.fit(*blobs()).learning_rate_ == 0.1
+
+
 def test_ties_go_to_the_lower_log_loss():
     search = GDLogisticRegressionCV(alphas=[1e8, 1, 0.01], scoring="roc_auc", cv=2)
     assert search.fit(X6, Y6).alpha_ == 1
@@ -223,7 +251,7 @@ def test_metadata_routing():
         scorer = make_scorer(accuracy_score).set_score_request(sample_weight="worth")
         search.set_params(scoring=scorer).fit(X, y, worth=np.ones(len(y)), **metadata)
         assert not np.array_equal(split_scores(search), split_scores(plain))
-    with pytest.raises(ValueError, match="metadata routing"):
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
         plain.fit(X, y, worth=y)
 
 
@@ -245,6 +273,7 @@ def test_memory_is_bounded_for_many_candidates_and_folds():
     [
         *({"learning_rates": bad} for bad in (1, 0.1, [], [0.1, -1], "fast")),
         {"alphas": [-1]},
+        {"alphas": 1},
         {"Cs": [0]},
         {"alphas": [1], "Cs": [1]},
         {"l1_ratios": 0.5},

@@ -181,6 +181,12 @@ def test_a_rate_that_is_too_large_is_named_with_a_safe_one(settings, dtype, tol)
     assert 0.5 / L < safe < 2 / L
 
 
+def test_a_cost_that_falls_but_ends_above_its_start_is_too_large():
+    with pytest.warns(ConvergenceWarning, match="too large"):
+        curve = GDLogisticRegression(1000, max_iter=30).fit(*cancer()).loss_curve_
+    assert curve[0] < curve[-1] < curve[-2] < curve[-3] < curve[-4]
+
+
 def test_a_rate_far_above_the_bound_may_still_converge():
     assert GDLogisticRegression(10, alpha=1).fit(*cancer()).converged_
 

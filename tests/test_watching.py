@@ -90,8 +90,11 @@ def recorder(callback):
         def teardown(self, estimator, context):
             self.events.append("teardown")
 
-        def on_fit_task_begin(self, estimator, context):
+        def on_fit_task_begin(self, estimator, context, *, fitted_estimator=None):
             self.events.append("begin")
+            if context.task_name == "iteration":
+                before = self.coefs[-1] if self.coefs else 0
+                assert_array_equal(fitted_estimator.coef_, before)
 
         def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
             self.events.append("end")

@@ -28,7 +28,7 @@ def _matrix(chunk: Any, dtype: Any) -> Matrix:
         return host_matrix(sparse.csr_array(chunk.tocsr(), dtype=dtype))
     if hasattr(chunk, "to_numpy"):
         return Matrix(chunk.to_numpy(dtype, na_value=np.nan))
-    return Matrix(np.asarray(chunk, dtype))
+    return Matrix(np.asarray(np.ma.filled(chunk.astype(dtype, copy=False), np.nan)))
 
 
 def _measure(chunk: Any, dtype: Any) -> tuple[int, int]:

@@ -47,21 +47,18 @@ def reduce_columns(
         return None
     if not isinstance(rows, LocalRows) or rows.whole.stored.xp is not np:
         return None
-    X, narrow = rows.whole.stored.X, None
-    if rows.whole.offset is not None:
-        return None
+    whole, narrow = rows.whole, None
+    most_rows = min(n_columns / 2, MAX_ROWS, ROWS_PER_PASS * n_passes)
     if rows.is_sparse:
         if n_columns * n_outputs > rows.n_stored / 2:  # the weights outweigh the data
-            narrow = _compress(X, merge=may_rotate)
-    elif may_rotate and n_rows <= min(
-        n_columns / 2, MAX_ROWS, ROWS_PER_PASS * n_passes
-    ):
-        narrow = _rotate(X)
+            narrow = _compress(whole.read().X, merge=may_rotate)
+    elif may_rotate and n_rows <= most_rows:
+        narrow = _rotate(whole.read().X)
     if narrow is None:
         return None
     matrix, expand, project = narrow
     return Reduction(
-        rows.holding(replace(rows.whole, stored=matrix)),
+        rows.holding(replace(whole, stored=matrix, offset=None)),
         lambda theta: np.concatenate([expand(theta[:-1]), theta[-1:]]),
         lambda theta: np.concatenate([project(theta[:-1]), theta[-1:]]),
         is_exact=rows.is_sparse,

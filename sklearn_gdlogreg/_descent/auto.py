@@ -13,6 +13,8 @@ from sklearn_gdlogreg._types import Floats
 
 SUFFICIENT_DECREASE = 1e-4  # of the predicted gain: Armijo's condition
 MAX_BACKTRACKS = 30
+# Of the standardised weights in one step. Further than 1e15, no score keeps a digit.
+MAX_GROWTH, MAX_MOVE = 30, 1e15
 PATIENCE = 8  # updates with no new low in cost or gain, before rounding is blamed
 # The curvature falls as the scores grow, so while the cost falls by this share, a step
 # that trusts the curvature comes up short, and is stretched by this much.
@@ -39,7 +41,7 @@ def descend(planner: Planner, start: Point, run: Run) -> None:
 
         improving = lows.improve(point.cost, step.gain)
         eta = 1.0 if steering.secants.pairs else _first_eta(objective, point, step)
-        found = improving and _line_search(objective, point, step, eta)
+        found = improving and _line_search(planner, point, step, eta)
         if found:
             eta, updated = found
             steering.learn(point, updated, eta)
@@ -55,7 +57,7 @@ def descend(planner: Planner, start: Point, run: Run) -> None:
         return
     if is_separated(objective, point):
         run.converged, run.outcome = False, Outcome.SEPARABLE
-    elif run.converged:
+    elif run.converged and run.outcome is not Outcome.STALLED:
         run.outcome = Outcome.CONVERGED
 
 
@@ -73,32 +75,41 @@ def _first_eta(objective: Objective, point: Point, step: Step) -> float:
 
 
 def _line_search(
-    objective: Objective, point: Point, step: Step, eta: float
+    planner: Planner, point: Point, step: Step, eta: float
 ) -> tuple[float, Point] | None:
     """Shrink η until the cost falls. The first try nearly always succeeds."""
+    objective = planner.objective
     rounding = 4 * objective.rows.epsilon * point.cost
-    for _ in range(MAX_BACKTRACKS):
-        trial = evaluate(
-            objective, point.theta - (step.move if eta == 1 else eta * step.move)
+    if not objective.has_penalty:  # nothing else holds back a weight that runs away
+        deviations = np.sqrt(planner.columns.variance)[:, None]
+        size, change = (
+            np.abs(v[:-1] * deviations).max() for v in (point.theta, step.move)
         )
+        eta /= max(1.0, change / min(MAX_GROWTH * (size + 1), MAX_MOVE))
+    for _ in range(MAX_BACKTRACKS):
+        move = step.move if eta == 1 else eta * step.move
+        trial = evaluate(objective, point.theta - move)
         rise, predicted = trial.cost - point.cost, eta * step.gain
         if rise <= rounding - SUFFICIENT_DECREASE * predicted:
             return eta, trial
         # The cost is convex, so if it is still falling here, the rise is only rounding.
-        if (
-            rise < inf
-            and not objective.has_l1
-            and np.vdot(trial.gradient, step.move) > 0
-        ):
+        if rise < inf and _still_falls(objective, trial, move):
             return eta, trial
         bottom_of_parabola = predicted / (2 * (rise + predicted)) if rise < inf else 0
         eta *= min(max(bottom_of_parabola, 0.1), 0.5)
     return None
 
 
+def _still_falls(objective: Objective, point: Point, move: Floats) -> bool:
+    """Say whether the cost was falling as `move` arrived at the point."""
+    w, dw = point.theta[:-1], move[:-1]
+    shrinkage = np.vdot(np.sign(np.where(w == 0, dw, w)), dw)
+    return bool(np.vdot(point.gradient, move) + objective.l1.item() * shrinkage > 0)
+
+
 def is_separated(objective: Objective, point: Point) -> bool:
     """Say whether, with no penalty, the loss is too small to hold even one mistake."""
-    if objective.has_l1 or objective.has_l2:
+    if objective.has_penalty:
         return False
     one_mistake = objective.rows.lightest * log(2) / objective.total_weight.item()
     return point.cost < 0.99 * one_mistake

@@ -47,8 +47,9 @@ class Planner:
     """Estimates P for one model."""
 
     def __init__(self, objective: Objective, columns: Columns) -> None:
-        self.objective, self.columns = objective, columns
-        self.is_live = columns.variance[:, 0] > 0  # a constant column never moves
+        self.objective, self.variance = objective, columns.variance
+        self.columns = columns.about(objective.fit_intercept)
+        self.is_live = self.columns.variance[:, 0] > 0  # a constant column never moves
         self.live = self.is_live.nonzero()[0]
         rows = objective.rows
         self.n_outputs = 1 if rows.n_classes == 2 else rows.n_classes
@@ -78,15 +79,15 @@ class Planner:
 
     def full(self, plan: Plan, matrices: list[Floats]) -> MatrixPreconditioner:
         """Add the penalty to the matrices of a plan, and invert them."""
-        sizes = self._reach if self.objective.has_l1 else None
-        return MatrixPreconditioner(plan, matrices, self.objective, sizes)
+        return MatrixPreconditioner(plan, matrices, self.objective)
 
     def diagonal(self, estimate: Diagonal) -> DiagonalPreconditioner:
         """Add the penalty to a diagonal, and invert it."""
         return DiagonalPreconditioner(estimate, self.objective, self.is_live)
 
     @cached_property
-    def _reach(self) -> Floats:
+    def reach(self) -> Floats:
+        """Return the size of each column's large values, which takes a pass."""
         return reach(self.objective.rows)
 
     def _options(self, point: Point) -> Iterator[tuple[list[Indices], bool, float]]:

@@ -95,10 +95,10 @@ class MatrixPreconditioner:
         plan: Plan,
         matrices: list[Floats],
         objective: Objective,
-        reach: Floats | None,
     ) -> None:
         n_columns, n_outputs = objective.rows.shape[1], len(plan.columns)
         self.plan = plan
+        self.reach: Floats | None = None  # of each column, if L1 steps need a floor
         # Where the rows of each matrix are in the flattened parameters.
         self.entries = [
             np.concatenate([columns, [n_columns]]) * n_outputs + output
@@ -110,8 +110,12 @@ class MatrixPreconditioner:
         damping = max(
             L1_DAMPING if objective.has_l1 else DAMPING, objective.rows.epsilon
         )
-        for matrix, is_weight in zip(matrices, is_weights, strict=True):
+        self.damping = np.zeros((n_columns + 1, n_outputs))  # added to the diagonal
+        for matrix, entries, is_weight in zip(
+            matrices, self.entries, is_weights, strict=True
+        ):
             diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
+            self.damping.put(entries, damping * diagonal)
             diagonal *= 1 + damping
             diagonal += np.where(
                 is_weight, objective.l2.item() + NO_CURVATURE, NO_CURVATURE
@@ -120,18 +124,12 @@ class MatrixPreconditioner:
                 matrix[~is_weight] = matrix[:, ~is_weight] = 0
                 diagonal[~is_weight] = 1
         self._free = self.entries
-        if reach is None:
+        if not objective.has_l1:
             self._faces = [proximal.Face(matrix) for matrix in matrices]
             return
         self._lassos = [
-            proximal.Lasso(
-                matrix,
-                objective.l1.item() * mask,
-                mask * reach.take(entries // n_outputs, mode="clip"),
-            )
-            for matrix, entries, mask in zip(
-                matrices, self.entries, is_weights, strict=True
-            )
+            proximal.Lasso(matrix, objective.l1.item() * is_weight)
+            for matrix, is_weight in zip(matrices, is_weights, strict=True)
         ]
 
     def __call__(self, gradient: Floats) -> Floats:
@@ -146,8 +144,11 @@ class MatrixPreconditioner:
         target = theta.copy()
         self._faces, self._free = [], []
         for entries, lasso in zip(self.entries, self._lassos, strict=True):
+            columns = entries // theta.shape[1]
+            reach = None if self.reach is None else np.append(self.reach, 0)[columns]
             target.put(
-                entries, lasso.minimise(gradient.take(entries), theta.take(entries))
+                entries,
+                lasso.minimise(gradient.take(entries), theta.take(entries), reach),
             )
             self._faces.append(lasso.face)
             self._free.append(entries[lasso.free])

@@ -70,7 +70,22 @@ class Problem:
         if setting.learning_rate != "auto":
             self.descend_together([setting], start, [run])
             return
-        self._descend_auto(setting, start, run)
+        if self._centred:
+            problem, offset = self._centred
+            restore = partial(
+                coordinates.unshift, offset=offset, epsilon=self.rows.epsilon
+            )
+            problem._descend_auto(
+                setting, coordinates.shift(start, offset), run, restore
+            )
+        else:
+            self._descend_auto(setting, start, run, np.asarray)
+            if (
+                run.outcome is Outcome.STALLED
+                and self.rows.epsilon > np.finfo(float).eps
+            ):
+                precise = self._minus(np.zeros(self.rows.shape[1]))  # in float64
+                precise._precondition(setting, run.theta, run, np.asarray)
         # With no `tol`, the updates that remain at the minimum have η = 0.
         while (
             run.tol is None
@@ -120,33 +135,22 @@ class Problem:
                 return None
         return reduction
 
-    def _descend_auto(self, setting: Setting, start: Floats, run: Run) -> None:
-        if self._centred:
-            problem, offset = self._centred
-            restore = partial(
-                coordinates.unshift, offset=offset, epsilon=self.rows.epsilon
-            )
-            problem._precondition(
-                setting, coordinates.shift(start, offset), run, restore
-            )
-            return
+    def _descend_auto(
+        self, setting: Setting, start: Floats, run: Run, restore: Map
+    ) -> None:
         # Only a penalty fixes the units, and a rotation must not make them matter.
         may_rotate = setting.alpha > 0 and setting.l1_ratio == 0
         if reduction := self._reduction(start[:, None], AUTO_PASSES, may_rotate):
             narrow = Problem(reduction.rows, self.weight_unit, self.fit_intercept)
+            project, expand = reduction.project, reduction.expand
             narrow._precondition(
-                setting, reduction.project(start), run, reduction.expand
+                setting, project(start), run, lambda v: restore(expand(v))
             )
-            if reduction.is_exact or run.outcome not in (
-                Outcome.CONVERGED,
-                Outcome.STALLED,
-            ):
+            finished = run.outcome in (Outcome.CONVERGED, Outcome.STALLED)
+            if reduction.is_exact or not finished:
                 return
-            start = run.theta  # the original columns have the last word
-            run.outcome = (
-                None if run.n_iter < run.max_iter else Outcome.OUT_OF_ITERATIONS
-            )
-        self._precondition(setting, start, run, np.asarray)
+            start = expand(run.iterate)  # the original columns have the last word
+        self._precondition(setting, start, run, restore)
 
     @cached_property
     def _centred(self) -> tuple["Problem", Floats] | None:
@@ -155,26 +159,30 @@ class Problem:
         if not far.any():
             return None
         offset = np.where(far & self.fit_intercept, self.columns.mean, 0)[:, 0]
+        return self._minus(offset), offset
+
+    def _minus(self, offset: Floats) -> "Problem":
         rows, columns = self.rows.minus(offset), self.columns.minus(offset)
-        return Problem(rows, self.weight_unit, self.fit_intercept, columns), offset
+        return Problem(rows, self.weight_unit, self.fit_intercept, columns)
 
     def _precondition(
         self, setting: Setting, start: Floats, run: Run, restore: Map
     ) -> None:
-        objective, columns = (
-            self.objective([setting]),
-            self.columns.about(self.fit_intercept),
-        )
+        objective = self.objective([setting])
         point = auto.evaluate(objective, start[:, None])
         run.iterate, run.restore = start, restore
-        if not run.costs:
+        if run.costs:  # it goes on from other coordinates
+            run.outcome = (
+                None if run.n_iter < run.max_iter else Outcome.OUT_OF_ITERATIONS
+            )
+        else:
             run.record(start, point.cost)
         if run.outcome is None and start.any():
-            better = _better_start(point, objective, columns)
+            better = _better_start(point, objective, self.columns)
             if np.abs(better - start).max() > 1e-6 * np.abs(start).max():
                 point = auto.evaluate(objective, better[:, None])
                 run.record(better, point.cost)
-        auto.descend(Planner(objective, columns), point, run)
+        auto.descend(Planner(objective, self.columns), point, run)
 
 
 def _better_start(point: Point, objective: Objective, columns: Columns) -> Floats:
@@ -182,5 +190,5 @@ def _better_start(point: Point, objective: Objective, columns: Columns) -> Float
     theta = point.theta[:, 0]
     if not point.cost <= log(objective.rows.n_classes):
         return np.zeros_like(theta)
-    theta = coordinates.without_constants(theta, columns)
+    theta = coordinates.without_constants(theta, columns.about(objective.fit_intercept))
     return theta if objective.has_l1 else coordinates.without_shared(theta)

@@ -11,6 +11,7 @@ from sklearn_gdlogreg._objective.objective import steepest_slope
 from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 MAX_FACES = 2  # the quadratic is only an estimate, so a new gradient soon helps more
+ENTRIES_PER_SOLVE = 32  # inverting costs as much as one solve for this many entries
 MAX_HELD = 4  # newcomers that turn back. For more, factoring anew beats holding each.
 # L1 pulls on a weight however flat the loss is there. Its curvature is raised until
 # that pull alone would move a score by at most this much.
@@ -23,26 +24,41 @@ class Face:
     def __init__(self, matrix: Floats) -> None:
         self._factor = cholesky(matrix)
         self._held: list[int] = []
-        self._downdates = np.empty((0, len(matrix)))
+        self._inverse: Floats | None = None  # its lower triangle, once many are held
+        self._downdates = np.empty_like(matrix)  # a row for each entry that is held
 
     def solve(self, values: Floats) -> Floats:
         """Multiply values by the inverse."""
         solution: Floats = lapack.dpotrs(self._factor, values, lower=1)[0]
         if self._held:
-            solution -= (self._downdates @ values) @ self._downdates
+            downdates = self._downdates[: len(self._held)]
+            solution -= (downdates @ values) @ downdates
             solution[self._held] = 0
         return solution
 
     def hold(self, entry: int) -> Floats:
         """Fix one more entry, and return how the others move as it moves by 1."""
-        unit = np.zeros(len(self._factor))
-        unit[entry] = 1
-        column = self.solve(unit)
-        pivot = max(column[entry], np.finfo(float).tiny)
+        downdates = self._downdates[: len(self._held)]
+        column = self._column(entry) - downdates[:, entry] @ downdates
+        column[self._held] = 0
+        pivot = max(column[entry], 1e-300)
+        self._downdates[len(self._held)] = column / pivot**0.5
         self._held.append(entry)
-        self._downdates = np.concatenate([self._downdates, [column / pivot**0.5]])
         response: Floats = column / pivot
         return response
+
+    def _column(self, entry: int) -> Floats:
+        size = len(self._factor)
+        if self._inverse is None and len(self._held) * ENTRIES_PER_SOLVE >= size:
+            self._inverse = lapack.dpotri(self._factor, lower=1)[0]
+        if self._inverse is not None:
+            return np.concatenate(
+                [self._inverse[entry, :entry], self._inverse[entry:, entry]]
+            )
+        column: Floats = lapack.dpotrs(
+            self._factor, np.eye(1, size, entry)[0], lower=1
+        )[0]
+        return column
 
 
 def cholesky(matrix: Floats) -> Floats:
@@ -75,20 +91,20 @@ class Lasso:
     face: Face
     free: Indices  # the entries of `face`
 
-    def __init__(self, matrix: Floats, l1: Floats, reach: Floats) -> None:
-        self.matrix, self.l1, self.reach = matrix, l1, reach
+    def __init__(self, matrix: Floats, l1: Floats) -> None:
+        self.matrix, self.l1 = matrix, l1
         self._diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
         self._estimated = self._diagonal.copy()
         self._is_intercept = l1 == 0
         self._factored: Mask | None = None  # what the last step left free
 
-    def minimise(self, gradient: Floats, start: Floats) -> Floats:
+    def minimise(self, gradient: Floats, start: Floats, reach: Floats | None) -> Floats:
         """Return `start + δ`."""
         x, slope = start.copy(), steepest_slope(start, gradient, self.l1)
-        least = np.abs(slope) * self.reach / MAX_SCORE_MOVE
-        if self._factored is None or (least > self._diagonal).any():
-            np.maximum(self._estimated, least, out=self._diagonal)
-            self._factored = None
+        if reach is not None:
+            floor = np.maximum(self._estimated, np.abs(slope) * reach / MAX_SCORE_MOVE)
+            if (floor != self._diagonal).any():
+                self._diagonal[:], self._factored = floor, None
         for _ in range(MAX_FACES):
             is_zero = x == 0
             signs = np.sign(x - is_zero * slope)

@@ -42,10 +42,11 @@ class Referee:
         if run.outcome is None and (moving or run.tol is None):
             return True
 
+        # Here `restore` is at most a rotation, which maps gradients as it does weights.
         run.converged = self._is_stationary(run.theta, cost, run.restore(gradient))
         if run.converged:
             run.outcome = Outcome.CONVERGED
-        elif run.outcome is Outcome.OUT_OF_ITERATIONS and run.still_rises(self.epsilon):
+        elif run.outcome is Outcome.OUT_OF_ITERATIONS and run.swings(self.epsilon):
             run.outcome = Outcome.RATE_TOO_LARGE
         return run.outcome is None
 

@@ -56,11 +56,12 @@ class Run:
         """Return the `tol` to test with, which rounding must let a gradient reach."""
         return max(DEFAULT_TOL if self.tol is None else self.tol, 8 * epsilon)
 
-    def still_rises(self, epsilon: float) -> bool:
-        """Say whether the cost rose by more than rounding in the last tenth."""
+    def swings(self, epsilon: float) -> bool:
+        """Say whether the cost ended above its start, or rose in the last tenth."""
         costs = np.array(self.costs[-ceil(self.n_iter / 10) - 1 :])
-        rounding = COST_ROUNDING * epsilon * np.maximum(costs[:-1], self.costs[0] / 100)
-        return bool((np.diff(costs) > rounding).any())
+        rounding = COST_ROUNDING * epsilon * np.maximum(costs, self.costs[0] / 100)
+        rises = np.append(np.diff(costs), costs[-1] - self.costs[0])
+        return bool((rises > rounding).any())
 
     def record(self, iterate: Floats, cost: float) -> None:
         """Note the start or an update, and whether it is the last one allowed."""

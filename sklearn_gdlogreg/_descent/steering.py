@@ -1,7 +1,6 @@
-"""Keep P up to date during a descent, and apply the stopping test `gᵀPg ≤ tol²·J`."""
+"""Keep P up to date during a descent, and propose each step."""
 
-import numpy as np
-
+from sklearn_gdlogreg._descent import stopping
 from sklearn_gdlogreg._descent.planner import Planner
 from sklearn_gdlogreg._descent.preconditioners import (
     DiagonalPreconditioner,
@@ -10,16 +9,18 @@ from sklearn_gdlogreg._descent.preconditioners import (
 )
 from sklearn_gdlogreg._descent.secants import Secants
 from sklearn_gdlogreg._descent.steps import Point, Step, proximal_step, smooth_step
-from sklearn_gdlogreg._objective.objective import steepest_slope
 
 SPACING = 0.4  # estimates of P are this share of the passes so far apart
 # P is fresh until the cost has fallen by this share. Until then, curvature that has
 # since vanished can hide no more than sqrt(this)·tol of the cost from the test.
 FRESH = 1e-4
-# A P that leaves out correlations may underrate the gain. This tightens its test.
-BLIND_SPOT = 1e-4
-PROVEN_GAP = 80  # times tol²·J: a bound needs no margin, and this is 0.8e-6 by default
+# Steps along columns that P cannot tell apart. If any gain hides there, the secants
+# more than double it with each.
+MAX_PROBES = 16
 MISJUDGED_ETA = 0.25  # a step cut to less shows that the sample missed some curvature
+# A step that is cut back raises the caution of L1 steps by this, and a whole one
+# relaxes it, since outliers can make it far more than is needed.
+RAISE, RELAX = 16, 2
 
 
 class Steering:
@@ -31,9 +32,11 @@ class Steering:
 
     def __init__(self, planner: Planner, start: Point) -> None:
         self.planner, self.objective = planner, planner.objective
-        self.l1, self.l2 = self.objective.l1.item(), self.objective.l2.item()
+        self.l1 = self.objective.l1.item()
+        self.caution = 0.0  # scales the floor under the curvature of an L1 step
         self.secants = Secants()
         self.n_passes = 0
+        self._n_probes = 0
         self._estimate(start)
 
     def propose(self, point: Point, tol: float) -> tuple[Step, bool]:
@@ -42,33 +45,36 @@ class Steering:
         if self.n_passes >= self._due and not self._is_fresh(point):
             self._estimate(point)
         step = self._step(point)
-        P = self.P
-        if isinstance(P, DiagonalPreconditioner):
-            proven = (
-                step.gain <= 2 * PROVEN_GAP * goal
-                and self._gap_bound(P, point) <= PROVEN_GAP * goal
+        if isinstance(self.P, DiagonalPreconditioner):
+            return step, stopping.passes_with_diagonal(
+                self.planner, point, step, goal, self.P
             )
-            return step, proven or step.gain <= BLIND_SPOT * goal
 
-        unseen = self._left_out(point)
-        outdated = unseen > step.gain or (
-            step.gain <= goal and not self._is_fresh(point)
-        )
-        if outdated and self._estimated_at is not point:
+        left_out = self._left_out(point)
+        unconfirmed = step.gain <= goal and not self._is_fresh(point)
+        if (unconfirmed or left_out > step.gain) and self._estimated_at is not point:
             self._estimate(point)
             return self.propose(point, tol)
-        if (
-            self.l1
-            and step.gain <= goal
-            and ((point.theta == 0) != (point.theta == step.move)).any()
-        ):
-            unseen += step.gain  # the zeros have not settled
-        return step, step.gain <= goal and unseen <= BLIND_SPOT * goal
+        if step.gain > goal:
+            self._n_probes = 0
+            return step, False
+        blind = stopping.rests_on_damping(self.planner, point, step, self.P)
+        if blind and self._n_probes < MAX_PROBES:
+            self._n_probes += 1
+            return step, False
+        if stopping.strides(self.planner, point, step):
+            self._misjudged = True  # so the next test has a new P
+            return step, False
+        return step, not self.l1 or stopping.zeros_settled(point, step, goal, left_out)
 
     def learn(self, before: Point, after: Point, eta: float) -> None:
         """Take in the result of an update."""
         self.secants.add(after.theta - before.theta, after.gradient - before.gradient)
         self.n_passes += 1 if eta >= 1 else 2
+        if eta < 1:
+            self.caution = min(1.0, self.caution * RAISE or 1.0)
+        else:
+            self.caution /= RELAX
         if eta < 1 and isinstance(self.P, MatrixPreconditioner):
             self._due = min(self._due, self._earliest)
             if eta < MISJUDGED_ETA:
@@ -99,6 +105,8 @@ class Steering:
 
     def _step(self, point: Point) -> Step:
         if self.l1:
+            if self.caution and isinstance(self.P, MatrixPreconditioner):
+                self.P.reach = self.caution * self.planner.reach
             return proximal_step(self.P, self.secants, point, self.l1)
         return smooth_step(self.P, self.secants, point)
 
@@ -106,16 +114,3 @@ class Steering:
         if self.l1 and isinstance(self.P, MatrixPreconditioner):
             return self.planner.left_out(self.P.plan, point)
         return 0.0
-
-    def _gap_bound(self, P: DiagonalPreconditioner, point: Point) -> float:
-        """Bound the distance to the minimum: no curvature is below the L2 penalty's."""
-        if not self.l2:
-            return np.inf
-        gradient = point.gradient[:, 0]
-        dw = P.centred(gradient)
-        if self.l1:
-            dw = steepest_slope(point.theta[:-1, 0], dw, self.l1)
-        dw[~self.planner.is_live] = 0
-        return (
-            float(np.vdot(dw, dw) / self.l2 + np.sum(gradient[-1] ** 2 / P.total)) / 2
-        )

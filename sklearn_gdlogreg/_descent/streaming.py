@@ -217,6 +217,4 @@ def _recall(
     stored = quadratic.shifted(
         Diagonal(*stored) if isinstance(stored, list) else stored, moved
     )
-    return Past(
-        anchor, share * seen["loss"], gradient, quadratic.mix(share, stored, 0, stored)
-    )
+    return Past(anchor, share * seen["loss"], gradient, quadratic.scaled(share, stored))

@@ -59,6 +59,11 @@ class Objective:
         """Say whether any model has an L2 penalty."""
         return bool(self.l2.any())
 
+    @property
+    def has_penalty(self) -> bool:
+        """Say whether any model has any penalty."""
+        return self.has_l1 or self.has_l2
+
     @cached_property
     def total_weight(self) -> Floats:
         """Return S for each model."""

@@ -33,6 +33,14 @@ def as_matrix(curvature: Curvature) -> Floats:
     return matrix
 
 
+def scaled(factor: float, curvature: Curvature) -> Curvature:
+    """Multiply a curvature by a factor."""
+    if isinstance(curvature, Diagonal):
+        total, centre, spread = curvature
+        return Diagonal(factor * total, centre, factor * spread)
+    return factor * curvature
+
+
 def mix(a: float, first: Curvature, b: float, second: Curvature) -> Curvature:
     """Return `a·first + b·second`, which is a diagonal if both are."""
     if not (isinstance(first, Diagonal) and isinstance(second, Diagonal)):

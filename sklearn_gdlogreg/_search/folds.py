@@ -63,10 +63,14 @@ class CrossValidation:
         return max(1, min(MAX_OUTPUTS // n_outputs, MAX_NUMBERS // self.start.size))
 
     def _run_group(self, splits: list[Split]) -> list[list[Trial]]:
-        data, search = self.data, self.search
-        splits = [(_positions(train), _positions(test)) for train, test in splits]
+        data, search, n_rows = self.data, self.search, self.data.features.shape[0]
+        splits = [
+            (_positions(train, n_rows), _positions(test, n_rows))
+            for train, test in splits
+        ]
         training = np.array([self._training_weights(train) for train, _ in splits])
-        testing = np.array([self._test_weights(test) for _, test in splits])
+        scored_by = self.scoring.metadata.get("sample_weight")
+        testing = np.array([data.weights_of(test, scored_by) for _, test in splits])
         if not (training.any(axis=1).all() and testing.any(axis=1).all()):
             raise ValueError("A fold of cv has no training or no test row with weight.")
         problem = data.problem(data.weights(training), search.fit_intercept)
@@ -104,13 +108,9 @@ class CrossValidation:
     def _training_weights(self, rows: Indices) -> Floats | None:
         """Weigh a fold's rows, with class weights that count those rows alone."""
         return self.data.weigh(
-            self.search.class_weight, self.data.sample_weight_of(rows)
+            self.search.class_weight,
+            self.data.weights_of(rows, self.data.sample_weight),
         )
-
-    def _test_weights(self, rows: Indices) -> Floats:
-        counts = np.bincount(rows, minlength=self.data.features.shape[0]).astype(float)
-        weights: Floats = counts * self.scoring.metadata.get("sample_weight", 1.0)
-        return weights
 
     def _run(self) -> Run:
         return Run(self.search.max_iter, self.search.tol)
@@ -143,16 +143,20 @@ class CrossValidation:
         theta, ratio = self.start, None
         for first in range(0, len(order), self._batch_size):
             indices = order[first : first + self._batch_size]
-            runs = [self._run() for _ in indices]
-            for index, run in zip(indices, runs, strict=True):
+            runs = {index: self._run() for index in sorted(indices)}
+            for index in indices:
                 alpha, l1_ratio, *_ = candidates[index]
                 start = theta if l1_ratio == ratio else self.start
-                problem.solve(Setting("auto", alpha, l1_ratio), start, run)
-                theta, ratio = run.theta, l1_ratio
-            yield [(0, index) for index in indices], runs
+                problem.solve(Setting("auto", alpha, l1_ratio), start, runs[index])
+                theta, ratio = runs[index].theta, l1_ratio
+            yield [(0, index) for index in runs], list(runs.values())
 
 
-def _positions(rows: Any) -> Indices:
+def _positions(rows: Any, n_rows: int) -> Indices:
     """Accept a splitter's rows as positions or as a mask."""
     rows = np.asarray(rows)
-    return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp)
+    return (
+        np.flatnonzero(rows)
+        if rows.dtype == bool
+        else np.arange(n_rows)[rows.astype(np.intp)]
+    )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_gdlogreg._descent.problem import Problem
-from sklearn_gdlogreg._parameters import is_auto, is_integer, resolve_alpha
+from sklearn_gdlogreg._parameters import is_auto, is_integer
 
 # Multiples of the stability bound. The best rate is often far above the bound itself.
 SLOWEST_RATE, FASTEST_RATE = 0.01, 50.0
@@ -44,7 +44,7 @@ class Grid:
             given = np.geomspace(STRONGEST_ALPHA, WEAKEST_ALPHA, given)
             given = given if search.Cs is None else 1 / given
         values = [float(value) for value in given]
-        inverses = [resolve_alpha(None, v, None) if v else np.inf for v in values]
+        inverses = [1 / value if value else np.inf for value in values]
         alphas, Cs = (values, inverses) if search.Cs is None else (inverses, values)
         l1_ratios = [float(ratio) for ratio in search.l1_ratios]
         if is_integer(rates):

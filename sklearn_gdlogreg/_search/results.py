@@ -8,6 +8,7 @@ from sklearn_gdlogreg._search.folds import Trial
 from sklearn_gdlogreg._search.grid import Grid
 from sklearn_gdlogreg._types import Floats
 
+BLOWN_UP = 1e6  # times the starting cost
 TIE = 1e-12  # mean scores this close differ only by the order of a sum
 
 
@@ -45,9 +46,15 @@ def _comparable(scores: Floats) -> Floats:
     return np.where(np.isnan(scores), -np.inf, scores)
 
 
-def best_index(results: dict[str, Any]) -> int:
+def best_index(results: dict[str, Any], trials: list[list[Trial]]) -> int:
     """Choose the best mean score. Ties go to the lower validation log loss."""
     scores = _comparable(results["mean_test_score"])
+    # Accuracy or AUC can flatter weights that have blown up, but they are no model.
+    blown_up = np.any(
+        [[t.costs[-1] > BLOWN_UP * t.costs[0] for t in fold] for fold in trials], axis=0
+    )
+    if not blown_up.all():
+        scores[blown_up] = -np.inf
     tied = np.flatnonzero(np.isclose(scores, scores.max(), rtol=TIE, atol=0))
     return int(tied[_comparable(-results["mean_test_log_loss"][tied]).argmax()])
 

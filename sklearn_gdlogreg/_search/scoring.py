@@ -52,20 +52,39 @@ class Scoring:
 
     def __call__(self, thetas: list[Floats], rows: Indices) -> list[float]:
         """Score each model on these rows."""
-        n_rows = self.data.features.shape[0]
-        y = self.data.classes[self.data.host_labels[rows]]
         metadata = {
-            name: _take(gather(value), rows)
-            if np.shape(value)[:1] == (n_rows,)
-            else value
+            name: _take(gather(value), rows) if self._is_per_row(value) else value
             for name, value in self.metadata.items()
         }
+        try:
+            return self._scores(thetas, rows, metadata)
+        except ValueError:
+            # Many metrics refuse a fold that lacks a class. Add a weightless row of it.
+            labels = self.data.host_labels
+            firsts = np.unique(labels, return_index=True)[1]
+            added = np.delete(firsts, labels[rows])
+            if not len(added) or metadata.keys() - {"sample_weight"}:
+                raise
+        weights = metadata.get("sample_weight", np.ones(len(rows)))
+        metadata = {"sample_weight": np.pad(weights, (0, len(added)))}
+        return self._scores(thetas, np.append(rows, added), metadata)
+
+    def _is_per_row(self, value: Any) -> bool:
+        return np.shape(value)[:1] == self.data.features.shape[:1]
+
+    def _scores(
+        self, thetas: list[Floats], rows: Indices, metadata: dict[str, Any]
+    ) -> list[float]:
+        classes = self.data.classes
+        if not callable(self.search.scoring) and classes.dtype.kind not in "biuf":
+            classes = np.arange(len(classes))  # a named scorer takes 1 for positive
+        y = classes[self.data.host_labels[rows]]
         remote = is_on_dask(self.X) or is_on_device(self.X)
         X = None if remote else _take(self.X, rows)
         scores = []
         for theta in thetas:
             model = copy(self.search)
-            vars(model).update(model_attributes(theta, self.data))
+            vars(model).update(model_attributes(theta, self.data), classes_=classes)
             if remote:
                 X = _read_off_scores(model, self.X)[rows]
             scores.append(self._score(model, X, y, metadata))
@@ -77,9 +96,10 @@ class Scoring:
             try:
                 return float(self.scorer(model, X, y, **metadata))
             except TypeError as error:
-                if "sample_weight" not in str(error) or routing_enabled():
+                takes_no_weights = "sample_weight" in str(error)
+                if not takes_no_weights or not self.metadata or routing_enabled():
                     raise
-                return float(self.scorer(model, X, y))  # it takes no weights
+                return float(self.scorer(model, X, y))
 
 
 def _read_off_scores(model: Any, X: Any) -> Floats:
