@@ -14,6 +14,7 @@ from sklearn_gdlogreg._dataset import Dataset
 from sklearn_gdlogreg._descent import streaming
 from sklearn_gdlogreg._descent.problem import Setting
 from sklearn_gdlogreg._descent.run import Outcome, Run
+from sklearn_gdlogreg._descent.solver import solve
 from sklearn_gdlogreg._types import Floats
 from sklearn_gdlogreg._watchers import EarlyStopper
 
@@ -201,7 +202,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             with fit_task(self, "fit", self.max_iter, X, y, **metadata) as task:
                 watchers = self._watchers(data, task) + ([stopper] if stopper else [])
                 run = Run(self.max_iter, self.tol, watchers)
-                problem.solve(setting, start, run)
+                solve(problem, setting, start, run)
                 if stopper:
                     stopper.conclude(run, self.learning_rate != "auto")
                 self._keep(run, data, setting)

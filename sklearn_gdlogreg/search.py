@@ -25,6 +25,7 @@ from sklearn_gdlogreg._data.features import gather, is_on_dask, is_on_device
 from sklearn_gdlogreg._dataset import Dataset
 from sklearn_gdlogreg._descent.problem import Setting
 from sklearn_gdlogreg._descent.run import Outcome, Run
+from sklearn_gdlogreg._descent.solver import solve
 from sklearn_gdlogreg._search import results
 from sklearn_gdlogreg._search.folds import CrossValidation, Trial
 from sklearn_gdlogreg._search.grid import Grid
@@ -221,7 +222,7 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
                 best = self._choose(grid, trials)
                 refit = task.begin("refit", self.max_iter) if task else None
                 run = Run(self.max_iter, self.tol, self._watchers(data, refit))
-                problem.solve(best, start, run)
+                solve(problem, best, start, run)
                 self._keep(run, data, best)
                 if refit:
                     refit.end(dict)

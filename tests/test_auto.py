@@ -122,7 +122,7 @@ DISTORTIONS = {
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("alpha", [0, 1])
 def test_hard_features(distort, n_classes, alpha):
-    X, y = blobs(6000, 8, n_classes)
+    X, y = blobs(12_000, 8, n_classes)
     assert_reaches_minimum(distort(X, np.random.default_rng(5)), y, alpha=alpha)
 
 

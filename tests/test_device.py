@@ -46,7 +46,7 @@ def put(request):
     ],
 )
 def test_gives_the_numpy_model(put, n_classes, dtype, settings, monkeypatch):
-    X, y = blobs(6000, 6, n_classes)
+    X, y = blobs(12_000, 6, n_classes)
     y, weights = 2 * y + 1, np.arange(len(y)) % 3 + 0.5
     expected = GDLogisticRegression(**settings).fit(X, y, weights)
     there, fetched, to_host = put(X.astype(dtype)), [], device.to_host

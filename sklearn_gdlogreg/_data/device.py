@@ -95,9 +95,11 @@ class DeviceMatrix(Matrix):
         """Sum the rows weighted by values (outputs, rows), as (columns, outputs)."""
         return (values @ self.X).T
 
-    def ones(self) -> Array:
-        """Return a 1 for each row."""
-        return self.xp.ones(self.shape[0], dtype=self.dtype, device=self.device)
+    def filled(self, value: float) -> Array:
+        """Return a value for each row."""
+        return self.xp.full(
+            (self.shape[0],), value, dtype=self.dtype, device=self.device
+        )
 
     def empty(self, shape: tuple[int, ...]) -> Array:
         """Allocate a float64 array beside this matrix."""

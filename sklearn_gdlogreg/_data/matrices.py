@@ -14,6 +14,8 @@ from sklearn_gdlogreg._types import Array, Floats, Indices
 
 # Below this share of stored entries, a sparse product beats a dense one.
 SPARSE_PRODUCT_DENSITY = 0.04
+ARRAYS_PER_SCORE = 3  # alive at once while a block's loss is computed
+MIN_BLOCK_DEPTH = 16  # entries a column: less would not outweigh a block's gradient
 
 
 class Matrix:
@@ -41,9 +43,12 @@ class Matrix:
     def n_blocks(self, n_outputs: int) -> float:
         """Say how many blocks would keep the rows and their scores in cache."""
         n_rows, n_columns = self.shape
-        n_bytes = n_rows * (n_columns + 3 * n_outputs + 2) * self.itemsize
-        # Each block adds a whole gradient to the sum, which needs rows to outweigh it.
-        return min(n_bytes / self.block_bytes, n_rows / (16 * n_outputs**0.5))
+        n_bytes = (
+            n_rows * (n_columns + ARRAYS_PER_SCORE * n_outputs + 2) * self.itemsize
+        )
+        return min(
+            n_bytes / self.block_bytes, n_rows / (MIN_BLOCK_DEPTH * n_outputs**0.5)
+        )
 
     def place(self, values: Array, dtype: Any = None) -> Array:
         """Put values where this matrix is, by default in its precision."""
@@ -83,9 +88,11 @@ class Matrix:
         """Sum the rows weighted by values (outputs, rows), as (columns, outputs)."""
         return np.dot(values, self.X).T
 
-    def ones(self) -> Array:
-        """Return a 1 for each row."""
-        return np.ones(self.shape[0], self.dtype)
+    def filled(self, value: float) -> Array:
+        """Return a value for each row. `np.minimum` is faster with it than a scalar."""
+        values = np.empty(self.shape[0], self.dtype)
+        values.fill(value)
+        return values
 
     def empty(self, shape: tuple[int, ...]) -> Array:
         """Allocate a float64 array beside this matrix."""
@@ -158,8 +165,12 @@ class SparseMatrix(Matrix):
     def n_blocks(self, n_outputs: int) -> float:
         """Say how many blocks would keep the rows and their scores in cache."""
         n_rows, n_columns = self.shape
-        n_bytes = (self.n_stored + 3 * n_rows) * n_outputs * self.itemsize
-        return min(n_bytes / self.block_bytes, self.n_stored / (16 * n_columns))
+        n_bytes = (
+            self.n_stored + ARRAYS_PER_SCORE * n_rows * n_outputs
+        ) * self.itemsize
+        return min(
+            n_bytes / self.block_bytes, self.n_stored / (MIN_BLOCK_DEPTH * n_columns)
+        )
 
     def rows(self, start: int, stop: int) -> Self:
         """Return a range of rows without copying them."""

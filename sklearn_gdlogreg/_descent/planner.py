@@ -24,7 +24,7 @@ from sklearn_gdlogreg._objective.objective import Objective
 from sklearn_gdlogreg._types import Floats, Indices
 
 ROWS_PER_PARAMETER = 8  # sampled: the error of a matrix is about 1/sqrt(this)
-MIN_SAMPLED = 2000  # fewer rows would save less than picking them costs
+MIN_SAMPLED = 5000  # with fewer rows, the noise costs more passes than they save
 NEAR_BOUNDARY = 10  # times the cost: about the share of rows that have any curvature
 MIN_ENTRIES = 2**23  # the matrices may hold this many numbers, or 1/16 of those in X
 MIN_NEWCOMERS = 48  # zero weights that a working set takes in, or as many as it uses
@@ -56,6 +56,7 @@ class Planner:
         sweeps = 5 * ENTRY_TIME * rows.shape[1] * self.n_outputs
         self.pass_time = pass_time(rows, self.n_outputs) + sweeps + CALL_TIME
         self.price = 1.0  # of the last estimate, in passes
+        self._latest: dict[tuple[bool, bool], list[Floats]] = {}
         self.thoroughness = 1  # multiplies the size of the sample
 
     def estimate(self, point: Point, n_passes: int) -> Preconditioner:
@@ -67,15 +68,23 @@ class Planner:
             if time <= n_budgets * budget:
                 is_small = time <= ALWAYS_AFFORDABLE
                 self.price = 1 if is_small else min(time, budget) / self.pass_time
-                return self.full(
-                    plan, curvature.matrices(rows, point.theta, self.columns, plan)
-                )
-        self.price = DIAGONAL_PRICE
+                return self.full(plan, self._matrices(point, plan, n_passes))
+        self.price, self._latest = DIAGONAL_PRICE, {}
         diagonal = curvature.diagonal(rows, point.theta, self.columns)
         if rows.shape[0] < len(self.live):
             # Only this share of the directions has any curvature but the penalty's.
             diagonal.spread[...] *= rows.shape[0] / len(self.live)
         return self.diagonal(diagonal)
+
+    def _matrices(self, point: Point, plan: Plan, n_passes: int) -> list[Floats]:
+        """Estimate a plan's matrices, unless the fit before this one left them."""
+        rows, key = self.objective.rows, (plan.coupled, plan.columns[0] is self.live)
+        if n_passes == 0 and key[1] and key in self._latest:
+            matrices = self._latest[key]
+        else:
+            matrices = curvature.matrices(rows, point.theta, self.columns, plan)
+        self._latest = {key: matrices}
+        return [matrix.copy() for matrix in matrices]
 
     def full(self, plan: Plan, matrices: list[Floats]) -> MatrixPreconditioner:
         """Add the penalty to the matrices of a plan, and invert them."""

@@ -1,10 +1,9 @@
 """P, the inverse of an estimate of the curvature: a diagonal, or full matrices.
 
 Arrays here are (columns + 1, outputs). With L1, `proximal_point` also decides which
-weights are free to move, and from then on P acts on those alone.
+weights are free to move, and from then on P acts on those alone. `walk` then moves them
+without changing a sign.
 """
-
-from typing import Protocol
 
 import numpy as np
 
@@ -17,19 +16,6 @@ from sklearn_gdlogreg._types import Floats, Mask
 # such columns until a weight reaches zero, and cutting it short costs as many digits.
 DAMPING, L1_DAMPING = 1e-12, 1e-10
 NO_CURVATURE = 1e-100  # stands in for 0, which cannot be inverted
-
-
-class Preconditioner(Protocol):
-    """The metric in which a step is taken."""
-
-    def __call__(self, gradient: Floats) -> Floats:
-        """Return `P·gradient`."""
-
-    def proximal_point(self, theta: Floats, gradient: Floats) -> Floats:
-        """Return the parameters that minimise the quadratic model plus the L1 term."""
-
-    def walk(self, theta: Floats, move: Floats, signs: Floats) -> Floats:
-        """Return `theta + move`, with any weight that would lose its sign left at 0."""
 
 
 class DiagonalPreconditioner:
@@ -161,3 +147,6 @@ class MatrixPreconditioner:
             parts = theta.take(free), move.take(free), signs.take(free)
             end.put(free, proximal.walk(face, *parts))
         return end
+
+
+Preconditioner = DiagonalPreconditioner | MatrixPreconditioner

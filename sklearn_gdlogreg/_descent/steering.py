@@ -44,13 +44,12 @@ class Steering:
         goal = tol**2 * max(point.cost, self.objective.rows.epsilon)
         if self.n_passes >= self._due and not self._is_fresh(point):
             self._estimate(point)
-        step = self._step(point)
-        if isinstance(self.P, DiagonalPreconditioner):
-            return step, stopping.passes_with_diagonal(
-                self.planner, point, step, goal, self.P
-            )
+        P, step = self.P, self._step(point)
+        if isinstance(P, DiagonalPreconditioner):
+            passes = stopping.passes_with_diagonal(self.planner, point, step, goal, P)
+            return step, passes
 
-        left_out = self._left_out(point)
+        left_out = self.planner.left_out(P.plan, point)
         unconfirmed = step.gain <= goal and not self._is_fresh(point)
         if (unconfirmed or left_out > step.gain) and self._estimated_at is not point:
             self._estimate(point)
@@ -58,7 +57,7 @@ class Steering:
         if step.gain > goal:
             self._n_probes = 0
             return step, False
-        blind = stopping.rests_on_damping(self.planner, point, step, self.P)
+        blind = stopping.rests_on_damping(self.planner, point, step, P)
         if blind and self._n_probes < MAX_PROBES:
             self._n_probes += 1
             return step, False
@@ -109,8 +108,3 @@ class Steering:
                 self.P.reach = self.caution * self.planner.reach
             return proximal_step(self.P, self.secants, point, self.l1)
         return smooth_step(self.P, self.secants, point)
-
-    def _left_out(self, point: Point) -> float:
-        if self.l1 and isinstance(self.P, MatrixPreconditioner):
-            return self.planner.left_out(self.P.plan, point)
-        return 0.0

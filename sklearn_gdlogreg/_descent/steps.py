@@ -10,6 +10,7 @@ from sklearn_gdlogreg._descent.preconditioners import (
     Preconditioner,
 )
 from sklearn_gdlogreg._descent.secants import Secants
+from sklearn_gdlogreg._objective.objective import Objective
 from sklearn_gdlogreg._types import Floats
 
 # A correction that loses all but this share of the predicted gain has misled the step.
@@ -29,6 +30,12 @@ class Step(NamedTuple):
 
     move: Floats
     gain: float  # gᵀPg, which is twice the fall in cost that P predicts
+
+
+def evaluate(objective: Objective, theta: Floats) -> Point:
+    """Make one pass, for one model."""
+    cost, gradient = objective(theta)
+    return Point(theta, cost.item(), gradient)
 
 
 def smooth_step(P: Preconditioner, secants: Secants, point: Point) -> Step:

@@ -16,7 +16,8 @@ from sklearn_gdlogreg._descent.planner import Planner
 from sklearn_gdlogreg._descent.preconditioners import Preconditioner
 from sklearn_gdlogreg._descent.problem import Problem, Setting
 from sklearn_gdlogreg._descent.run import Run
-from sklearn_gdlogreg._descent.steps import Point
+from sklearn_gdlogreg._descent.solver import solve
+from sklearn_gdlogreg._descent.steps import Point, evaluate
 from sklearn_gdlogreg._objective import curvature, quadratic
 from sklearn_gdlogreg._objective.columns import Columns
 from sklearn_gdlogreg._objective.curvature import Diagonal, Plan
@@ -65,7 +66,7 @@ def learn(
             problem, seen, Columns(mean, variance), share, setting, start, run
         )
     else:
-        problem.solve(setting, start, run)
+        solve(problem, setting, start, run)
         summary = {"loss": run.costs[-1]}
     return {"weight": weight, "mean": mean, "variance": variance, **summary}
 
@@ -171,7 +172,7 @@ def _learn_auto(
         replace(past, curvature=cautious),
     )
     planner = StreamPlanner(objective, columns, problem.columns.minus(offset))
-    point = auto.evaluate(objective, past.anchor[:, None])
+    point = evaluate(objective, past.anchor[:, None])
     run.restore = lambda theta: unshift(theta, offset, problem.rows.epsilon)
     run.record(past.anchor, point.cost)
     auto.descend(planner, point, run)

@@ -47,7 +47,7 @@ class Columns:
 
 
 def _weights(X: Matrix, block: Block) -> Array:
-    return X.ones()[None, :] if block.weights is None else X.place(block.weights)
+    return X.filled(1.0)[None, :] if block.weights is None else X.place(block.weights)
 
 
 def _moments(X: Matrix, block: Block) -> Sums:

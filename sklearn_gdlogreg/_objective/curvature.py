@@ -82,7 +82,9 @@ def _part_matrices(theta: Floats, plan: Plan, sampler: Sampler, part: Block) -> 
     residuals = X.join([_residuals(block, theta) for block in part.blocks(n_outputs)])
     slopes = _slopes(part, residuals)
 
-    def sampled(columns: Indices, importance: Array, scales: Array) -> Sums:
+    def sampled(
+        columns: Indices, importance: Array, scales: Array
+    ) -> tuple[Matrix, Array]:
         if sampler.share >= 1:
             return part.take(None, columns), scales
         picked, chances = sampler.pick(part, importance)

@@ -35,7 +35,7 @@ def loss_and_residuals(X: Matrix, scores: Array, block: Block) -> tuple[Array, A
     if block.n_classes == 2:
         # Score the wrong class, whose small probability keeps all its digits.
         scores *= block.signs
-        odds = xp.exp(xp.minimum(scores, X.place(SATURATED)))
+        odds = xp.exp(xp.minimum(scores, X.filled(SATURATED)))
         loss = xp.maximum(xp.log1p(odds), scores)
         odds /= odds + 1
         odds *= block.signs

@@ -19,22 +19,23 @@ from sklearn_gdlogreg._data.rows import Block, Rows, Sums, sum_blocks
 from sklearn_gdlogreg._objective.loss import loss_and_residuals, scores_of
 from sklearn_gdlogreg._types import Floats, Indices, Mask
 
+MIN_KEPT = 2**14  # residuals that are always small enough to keep
+
 
 def _loss_and_gradient(X: Matrix, block: Block, theta: Floats, folds: Indices) -> Sums:
     """Go forward and backward through one block while it is in cache."""
     loss, residuals = loss_and_residuals(X, scores_of(X, theta), block)
-    if (
-        residuals.shape[0] == 1
-        and residuals.shape[1] * X.shape[0] <= X.n_stored / 4 + 2**14
-    ):
-        block.memo["residuals"] = (
-            theta,
-            residuals,
-        )  # small, and the curvature needs them
+    n_models, n_outputs, n_rows = residuals.shape
+    keep = n_models == 1 and n_outputs * n_rows <= X.n_stored / 4 + MIN_KEPT
+    if keep:  # they are small beside X, and the curvature may need them
+        block.memo["residuals"] = theta, residuals
     if block.weights is not None:
         weights = block.weights_of(folds)
         loss *= weights
-        residuals = residuals * weights[:, None, :]
+        if keep:
+            residuals = residuals * weights[:, None, :]
+        else:
+            residuals *= weights[:, None, :]
     residuals = X.xp.reshape(residuals, (-1, X.shape[0]))
     return X.row_sums(loss), X.backward(residuals), X.row_sums(residuals)
 
@@ -74,19 +75,25 @@ class Objective:
         loss, dw, db = sum_blocks(
             self.rows, _loss_and_gradient, theta[0].size, theta, self.folds
         )
-        gradient = np.concatenate([dw, db[None, :]]).reshape(theta.shape)
-        gradient /= self.total_weight[:, None]
-        cost = loss / self.total_weight
-        w = theta[:-1]
-        if self.has_l2:
-            pull = self.l2[:, None] * w
-            gradient[:-1] += pull
-            cost += np.einsum("jmk,jmk->m", pull, w) / 2
-        if self.has_l1:
-            cost += self.l1 * np.einsum("jmk->m", np.abs(w))
+        gradient, share = np.empty(theta.shape), 1 / self.total_weight[:, None]
+        np.multiply(dw.reshape(theta[:-1].shape), share, out=gradient[:-1])
+        gradient[-1] = db.reshape(theta.shape[1:]) * share
+        cost = loss / self.total_weight + self.add_penalty(theta, gradient)
         if not self.fit_intercept:
             gradient[-1] = 0
         return cost, gradient
+
+    def add_penalty(self, theta: Floats, gradient: Floats) -> Floats | float:
+        """Add the L2 term's gradient to `gradient`, and return the whole penalty."""
+        w = theta[:-1]
+        penalty: Floats | float = 0.0
+        if self.has_l2:
+            pull = self.l2[:, None] * w
+            gradient[:-1] += pull
+            penalty += np.einsum("jmk,jmk->m", pull, w) / 2
+        if self.has_l1:
+            penalty += self.l1 * np.einsum("jmk->m", np.abs(w))
+        return penalty
 
     def only(self, models: Mask | Indices) -> Self:
         """Return the objective of some of the models."""

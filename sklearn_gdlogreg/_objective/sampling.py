@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sklearn_gdlogreg._data.rows import Block
 from sklearn_gdlogreg._objective.columns import Columns
 from sklearn_gdlogreg._types import Array
@@ -10,6 +12,8 @@ from sklearn_gdlogreg._types import Array
 GOLDEN = (5**0.5 - 1) / 2
 # A row that holds 1/this of a column's variance is always sampled, however flat it is.
 RARE_ROW_BOOST = 2.0
+N_PROBED = 256  # rows that show whether any column is rare or has outliers
+PROBE_RATIO = 32  # a part must hold this many probes for one to be worth its time
 
 
 class Sampler(NamedTuple):
@@ -37,13 +41,29 @@ class Sampler(NamedTuple):
 
     def _prepare(self, part: Block) -> tuple[Array, Array, Array]:
         X = part.stored
-        norms = X.join([self._squared_norms(block) for block in part.blocks(1)])
+        if self._is_plain(part):
+            norms = X.filled(X.shape[1] + 1.0)  # their mean, which saves a pass
+        else:
+            norms = X.join([self._squared_norms(block) for block in part.blocks(1)])
         floor = norms * (RARE_ROW_BOOST / self.total_weight)
         if part.weights is not None:
             floor *= part.weights[0, :]
         draws = X.row_numbers() * GOLDEN
         draws -= X.xp.floor(draws)
         return norms, floor, X.place(draws)
+
+    def _is_plain(self, part: Block) -> bool:
+        """Say whether a few rows show every column's variance, to a factor of 2."""
+        stored, (n_rows, n_columns) = part.stored, part.stored.shape
+        if stored.n_stored < PROBE_RATIO * N_PROBED * n_columns:
+            return False
+        rows = np.linspace(0, n_rows - 1, N_PROBED).astype(np.int64)
+        X = part.take(stored.place(rows, stored.xp.int64), np.arange(n_columns))
+        means = X.filled(1 / N_PROBED)[None, :]
+        first, second = X.fetch(X.backward(means)), X.fetch(X.squared().backward(means))
+        seen = second + self.columns.mean * (self.columns.mean - 2 * first)
+        variance = self.columns.variance
+        return bool(((variance == 0) | (np.abs(np.log2(seen / variance)) < 1)).all())
 
     def _squared_norms(self, block: Block) -> Array:
         """Return `1 + Σ (x - mean)² / variance`, expanded so that sparse X stays so."""

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn_gdlogreg._dataset import Dataset
 from sklearn_gdlogreg._descent.problem import Problem, Setting
 from sklearn_gdlogreg._descent.run import Outcome, Run
+from sklearn_gdlogreg._descent.solver import solve, solve_together
 from sklearn_gdlogreg._objective.validation import validation_loss
 from sklearn_gdlogreg._search.grid import Grid
 from sklearn_gdlogreg._search.scoring import Scoring
@@ -127,7 +128,7 @@ class CrossValidation:
                 for fold, c in ((fold, candidates[index]) for fold, index in jobs)
             ]
             runs = [self._run() for _ in jobs]
-            problem.descend_together(settings, self.start, runs)
+            solve_together(problem, settings, self.start, runs)
             yield jobs, runs
 
     def _path(
@@ -147,7 +148,7 @@ class CrossValidation:
             for index in indices:
                 alpha, l1_ratio, *_ = candidates[index]
                 start = theta if l1_ratio == ratio else self.start
-                problem.solve(Setting("auto", alpha, l1_ratio), start, runs[index])
+                solve(problem, Setting("auto", alpha, l1_ratio), start, runs[index])
                 theta, ratio = runs[index].theta, l1_ratio
             yield [(0, index) for index in runs], list(runs.values())
 

@@ -70,7 +70,7 @@ class Scoring:
         return self._scores(thetas, np.append(rows, added), metadata)
 
     def _is_per_row(self, value: Any) -> bool:
-        return np.shape(value)[:1] == self.data.features.shape[:1]
+        return bool(np.shape(value)[:1] == self.data.features.shape[:1])
 
     def _scores(
         self, thetas: list[Floats], rows: Indices, metadata: dict[str, Any]
