@@ -223,6 +223,14 @@ def test_float32_goes_on_in_float64_where_it_stalls():
     assert_reaches_minimum(X.astype(np.float32), y, weights, accuracy=1e-4, alpha=1e-8)
 
 
+def test_a_rotation_that_loses_the_small_columns_is_not_the_end():
+    X, y = blobs(60, 2400)
+    X[:, :32] *= 1e9  # `X Xᵀ` sees only these
+    unrotated = GDLogisticRegression().fit(sparse.csr_array(X), y).loss_curve_[-1]
+    reached = oracles.objective(GDLogisticRegression().fit(X, y), X, y)
+    assert reached == pytest.approx(unrotated, rel=1e-6)
+
+
 def test_wide_data_with_a_timestamp():
     X, y = blobs(100, 3000)
     plain = GDLogisticRegression().fit(X, y)

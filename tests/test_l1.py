@@ -56,6 +56,14 @@ def test_agrees_with_scikit_learn(n_classes, l1_ratio, fit_intercept):
     assert (model.coef_ == 0).any()
 
 
+def test_a_weight_too_small_to_affect_the_cost_still_ends_at_zero():
+    X, y = blobs(200, 12)
+    best = GDLogisticRegression(alpha=12, l1_ratio=1, tol=1e-10).fit(X, y)
+    start = {"coef_init": best.coef_ + 1e-9, "intercept_init": best.intercept_}
+    model = GDLogisticRegression(alpha=12, l1_ratio=1).fit(X, y, **start)
+    assert_array_equal(model.coef_ == 0, best.coef_ == 0)
+
+
 def test_a_penalty_that_zeroes_everything():
     X, y = words()
     model = GDLogisticRegression(alpha=1e4, l1_ratio=1).fit(X, y)

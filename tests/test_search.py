@@ -202,6 +202,13 @@ def test_weights_that_blew_up_are_not_chosen():
     assert search.fit(*blobs()).learning_rate_ == 0.1
 
 
+def test_a_confident_mistake_is_clipped_as_in_log_loss():
+    X, y = np.vstack([X6, [[1e3]]]), np.append(Y6, 0)
+    search = GDLogisticRegressionCV(alphas=[1], cv=[(range(6), [5, 6])]).fit(X, y)
+    probabilities = GDLogisticRegression().fit(X6, Y6).predict_proba(X[5:])
+    assert search.best_score_ == pytest.approx(-log_loss(y[5:], probabilities))
+
+
 def test_ties_go_to_the_lower_log_loss():
     search = GDLogisticRegressionCV(alphas=[1e8, 1, 0.01], scoring="roc_auc", cv=2)
     assert search.fit(X6, Y6).alpha_ == 1

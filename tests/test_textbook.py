@@ -187,6 +187,11 @@ def test_a_cost_that_falls_but_ends_above_its_start_is_too_large():
     assert curve[0] < curve[-1] < curve[-2] < curve[-3] < curve[-4]
 
 
+def test_a_rough_start_is_not_too_large():
+    curve = GDLogisticRegression(20, max_iter=300, tol=None).fit(*cancer()).loss_curve_
+    assert np.diff(curve).max() > 1e-3
+
+
 def test_a_rate_far_above_the_bound_may_still_converge():
     assert GDLogisticRegression(10, alpha=1).fit(*cancer()).converged_
 

@@ -23,8 +23,7 @@ MIN_PASSES = 10  # fewer never repay a reduction
 MAX_KEPT_COLUMNS = 0.7  # of a sparse X, or compressing it gains too little
 MAX_ROWS = 4096  # X Xᵀ is then at most 128 MB
 ROWS_PER_PASS = 8  # a rotation has paid for itself after one pass for this many rows
-# X Xᵀ squares the condition number. Beyond this, its factor keeps under 8 digits.
-MAX_CONDITION = 1e4
+
 
 Map = Callable[[Floats], Floats]
 
@@ -39,9 +38,12 @@ class Reduction(NamedTuple):
 
 
 def reduce_columns(
-    rows: Rows, n_passes: int, n_outputs: int, may_rotate: bool
+    rows: Rows, n_passes: int, n_outputs: int, max_condition: float
 ) -> Reduction | None:
-    """Return a reduction of the rows, where one is accurate and worth its time."""
+    """Return a reduction of the rows, where one is accurate and worth its time.
+
+    Rows of a higher condition number are not rotated, so 0 forbids any rotation.
+    """
     n_rows, n_columns = rows.shape
     if n_rows * n_columns < MIN_ENTRIES or n_passes < MIN_PASSES:
         return None
@@ -51,9 +53,9 @@ def reduce_columns(
     most_rows = min(n_columns / 2, MAX_ROWS, ROWS_PER_PASS * n_passes)
     if rows.is_sparse:
         if n_columns * n_outputs > rows.n_stored / 2:  # the weights outweigh the data
-            narrow = _compress(whole.read().X, merge=may_rotate)
-    elif may_rotate and n_rows <= most_rows:
-        narrow = _rotate(whole.read().X)
+            narrow = _compress(whole.read().X, merge=max_condition > 0)
+    elif max_condition and n_rows <= most_rows:
+        narrow = _rotate(whole.read().X, max_condition)
     if narrow is None:
         return None
     matrix, expand, project = narrow
@@ -65,7 +67,7 @@ def reduce_columns(
     )
 
 
-def _rotate(X: Array) -> tuple[Matrix, Map, Map] | None:
+def _rotate(X: Array, max_condition: float) -> tuple[Matrix, Map, Map] | None:
     """Factor `X = L Qᵀ` through `X Xᵀ = L Lᵀ`, and return L, `Q v` and `Qᵀ w`."""
 
     def gram(columns: Array) -> Floats:
@@ -77,7 +79,7 @@ def _rotate(X: Array) -> tuple[Matrix, Map, Map] | None:
     products: Floats = threads.fold(gram, pieces, operator.iadd)
     factor, pivots, rank, _ = lapack.dpstrf(products, lower=1)
     factor, order = np.tril(factor[:, :rank]), pivots - 1
-    if 2 * rank < len(X) or factor[0, 0] > MAX_CONDITION * factor[rank - 1, rank - 1]:
+    if 2 * rank < len(X) or factor[0, 0] > max_condition * factor[rank - 1, rank - 1]:
         return None
 
     def expand(v: Floats) -> Floats:

@@ -28,9 +28,9 @@ def stretch(objective: Objective, point: Point, step: Step) -> float:
 def restraint(point: Point, step: Step, variance: Floats) -> float:
     """Return what to divide η by, where no penalty holds back a runaway weight."""
     deviations = np.sqrt(variance)
-    size = np.abs(point.theta[:-1, 0] * deviations).max()
-    change = np.abs(step.move[:-1, 0] * deviations).max()
-    return max(1.0, float(change / min(MAX_GROWTH * (size + 1), MAX_MOVE)))
+    size = float(np.abs(point.theta[:-1, 0] * deviations).max())
+    change = float(np.abs(step.move[:-1, 0] * deviations).max())
+    return max(1.0, change / min(MAX_GROWTH * (size + 1), MAX_MOVE))
 
 
 def backtrack(

@@ -43,7 +43,7 @@ class Problem:
         self.columns = columns or survey(rows)
         # Where "auto" last converged. The next penalty of a path begins there.
         self.ending: tuple[Planner, Point] | None = None
-        self._reductions: dict[bool, Reduction | None] = {}
+        self._reductions: dict[float, Reduction | None] = {}
 
     def objective(self, settings: Sequence[Setting]) -> Objective:
         """Return the objective of these models."""
@@ -59,13 +59,15 @@ class Problem:
         return stability_bound(self.rows, self.fit_intercept, l2)
 
     def reduction(
-        self, start: Floats, n_models: int, n_iter: int, may_rotate: bool
+        self, start: Floats, n_models: int, n_iter: int, max_condition: float
     ) -> Reduction | None:
         """Return a reduction to fewer columns, if there is one that holds `start`."""
-        if may_rotate not in self._reductions:
+        if max_condition not in self._reductions:
             work = n_models * n_iter, n_models * start.shape[1]
-            self._reductions[may_rotate] = reduce_columns(self.rows, *work, may_rotate)
-        reduction = self._reductions[may_rotate]
+            self._reductions[max_condition] = reduce_columns(
+                self.rows, *work, max_condition
+            )
+        reduction = self._reductions[max_condition]
         if reduction and start[:-1].any():
             lost = start - reduction.expand(reduction.project(start))
             if np.abs(lost).max() > IN_SPAN * np.abs(start[:-1]).max():

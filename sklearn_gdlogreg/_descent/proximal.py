@@ -77,7 +77,7 @@ def walk(face: Face, x: Floats, move: Floats, signs: Floats) -> Floats:
     """Go to the minimum on a face. A weight that reaches zero stays there."""
     while len(closing := (signs * (end := x + move) < 0).nonzero()[0]):
         times = -x[closing] / move[closing]
-        first, time = closing[times.argmin()], times.min()
+        first, time = int(closing[times.argmin()]), times.min()
         x += time * move
         move *= 1 - time
         move -= move[first] * face.hold(first)

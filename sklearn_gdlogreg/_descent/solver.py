@@ -18,6 +18,9 @@ from sklearn_gdlogreg._objective.objective import Objective
 from sklearn_gdlogreg._types import Floats
 
 AUTO_PASSES = 200  # about what "auto" needs on wide data that it has not rotated
+# A rotation squares the condition number. Fixed rates need 8 digits left, and "auto",
+# which finishes on the original columns, gains from as few as 2.
+EXACT_CONDITION, USEFUL_CONDITION = 1e4, 1e7
 SAME_START = 1e-6  # tidying a start by less than this is only float32's rounding
 
 
@@ -53,8 +56,8 @@ def solve_together(
     models = zip(runs, objective.folds, objective.l1, objective.l2, strict=True)
     referees = [Referee(run, columns[f], l1, l2, epsilon) for run, f, l1, l2 in models]
 
-    may_rotate = not objective.has_l1
-    if reduction := problem.reduction(start, len(runs), runs[0].max_iter, may_rotate):
+    limit = 0 if objective.has_l1 else EXACT_CONDITION
+    if reduction := problem.reduction(start, len(runs), runs[0].max_iter, limit):
         objective = replace(objective, rows=reduction.rows)
         start = reduction.project(start)
         for run in runs:
@@ -69,8 +72,8 @@ def _auto_reduced(
 ) -> None:
     """Descend on fewer columns first, where that is possible."""
     # Only a penalty fixes the units, and a rotation must not make them matter.
-    may_rotate = setting.alpha > 0 and setting.l1_ratio == 0
-    if reduction := problem.reduction(start, 1, AUTO_PASSES, may_rotate):
+    limit = USEFUL_CONDITION if setting.alpha > 0 and setting.l1_ratio == 0 else 0
+    if reduction := problem.reduction(start, 1, AUTO_PASSES, limit):
         rows, expand, project, is_exact = reduction
         narrow = Problem(rows, problem.weight_unit, problem.fit_intercept)
         _auto(narrow, setting, project(start), run, lambda v: restore(expand(v)))

@@ -15,7 +15,8 @@ Curvature = Diagonal | Floats
 def times(curvature: Curvature, delta: Floats) -> Floats:
     """Multiply a change of the parameters (columns + 1, outputs) by the curvature."""
     if not isinstance(curvature, Diagonal):
-        return (curvature @ delta.T.ravel()).reshape(delta.T.shape).T
+        product: Floats = curvature @ delta.T.ravel()
+        return product.reshape(delta.T.shape).T
     total, centre, spread = curvature
     db = total * (delta[-1] + np.einsum("jk,jk->k", centre, delta[:-1]))
     return np.concatenate([spread * delta[:-1] + centre * db, [db]])

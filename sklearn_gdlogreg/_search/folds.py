@@ -86,7 +86,7 @@ class CrossValidation:
             thetas = np.stack([run.theta for run in runs], axis=1)
             losses = validation_loss(held_out, thetas, folds)
             scores = -losses
-            for fold in () if self.scoring.is_log_loss else np.unique(folds):
+            for fold in () if self.scoring.is_log_loss else np.unique(folds).tolist():
                 models = list(thetas[:, folds == fold].swapaxes(0, 1))
                 scores[folds == fold] = self.scoring(models, splits[fold][1])
             scored = perf_counter()
