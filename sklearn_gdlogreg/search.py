@@ -111,7 +111,7 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
         Whether the refit converged.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that are all strings.
 
     See Also
