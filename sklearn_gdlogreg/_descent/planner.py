@@ -88,11 +88,16 @@ class Planner:
 
     def full(self, plan: Plan, matrices: list[Floats]) -> MatrixPreconditioner:
         """Add the penalty to the matrices of a plan, and invert them."""
-        return MatrixPreconditioner(plan, matrices, self.objective)
+        return MatrixPreconditioner(plan, matrices, self.objective, self._varying)
 
     def diagonal(self, estimate: Diagonal) -> DiagonalPreconditioner:
         """Add the penalty to a diagonal, and invert it."""
         return DiagonalPreconditioner(estimate, self.objective, self.is_live)
+
+    @cached_property
+    def _varying(self) -> Floats:
+        mean, variance = self.columns.mean[:, 0], self.columns.variance[:, 0]
+        return np.concatenate([variance / (variance + mean**2), [1.0]])
 
     @cached_property
     def reach(self) -> Floats:

@@ -15,6 +15,7 @@ from sklearn_gdlogreg._types import Floats, Mask
 # Of the diagonal, so that collinear columns can be factored. Under L1 a step runs along
 # such columns until a weight reaches zero, and cutting it short costs as many digits.
 DAMPING, L1_DAMPING = 1e-12, 1e-10
+GRAM_ROUNDING = 4e-15  # and no less than this of its offset, which rounding needs
 NO_CURVATURE = 1e-100  # stands in for 0, which cannot be inverted
 
 
@@ -81,6 +82,7 @@ class MatrixPreconditioner:
         plan: Plan,
         matrices: list[Floats],
         objective: Objective,
+        varying: Floats,  # the share of each mean square that is not an offset
     ) -> None:
         n_columns, n_outputs = objective.rows.shape[1], len(plan.columns)
         self.plan = plan
@@ -93,16 +95,18 @@ class MatrixPreconditioner:
         if plan.coupled:
             self.entries = [np.concatenate(self.entries)]
         is_weights = [entries < n_columns * n_outputs for entries in self.entries]
-        damping = max(
-            L1_DAMPING if objective.has_l1 else DAMPING, objective.rows.epsilon
+        least = max(objective.rows.epsilon, GRAM_ROUNDING)
+        shares = np.maximum(
+            (L1_DAMPING if objective.has_l1 else DAMPING) * varying, least
         )
         self.damping = np.zeros((n_columns + 1, n_outputs))  # added to the diagonal
         for matrix, entries, is_weight in zip(
             matrices, self.entries, is_weights, strict=True
         ):
             diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
-            self.damping.put(entries, damping * diagonal)
-            diagonal *= 1 + damping
+            damping = shares[entries // n_outputs] * diagonal
+            self.damping.put(entries, damping)
+            diagonal += damping
             diagonal += np.where(
                 is_weight, objective.l2.item() + NO_CURVATURE, NO_CURVATURE
             )
