@@ -49,6 +49,7 @@ def _fastest_dask_ml(
     """Time each solver at its loosest `tol` that reaches the unpenalised minimum."""
     from dask_ml.linear_model import LogisticRegression
 
+    LogisticRegression(solver="newton", max_iter=1).fit(*lazy)  # the workers import it
     best = float(CAP_SECONDS), "none within the cap"
     for solver in ("newton", "lbfgs", "admm", "proximal_grad", "gradient_descent"):
         for tol in 10.0 ** -np.arange(-1, 9):
@@ -75,7 +76,7 @@ def dask(folder: Path | None) -> Iterator[Row]:
             minimum = objective(
                 GDLogisticRegression(alpha=0, tol=1e-7).fit(X, y), X, y, alpha=0
             )
-            model = GDLogisticRegression(alpha=0)
+            model = GDLogisticRegression(alpha=0).fit(lazy_X, lazy_y)  # workers import
             ours = best_time(partial(model.fit, lazy_X, lazy_y), 4)
             theirs, solver = _fastest_dask_ml((lazy_X, lazy_y), (X, y), minimum)
             yield {
