@@ -1,5 +1,6 @@
 """Dask on two local workers: against dask-ml, and on more than fits in memory."""
 
+import os
 import tempfile
 import time
 import warnings
@@ -22,7 +23,7 @@ from sklearn_gdlogreg import GDLogisticRegression
 
 N_CHUNKS = 8
 CAP_SECONDS = 30
-WORKER_MB, N_FILES, FILE_ROWS = 700, 80, 100_000
+WORKER_MB, N_FILES, FILE_ROWS = 1000, 220, 50_000
 
 
 @contextmanager
@@ -65,30 +66,27 @@ def _fastest_dask_ml(
 
 def dask(folder: Path | None) -> Iterator[Row]:
     """Race dask-ml without a penalty, as its solvers would penalise the intercept."""
+    X, y = datasets.generate(1_000_000, 50)
+    minimum = objective(
+        GDLogisticRegression(alpha=0, tol=1e-7).fit(X, y), X, y, alpha=0
+    )
     with _client():
-        for name, correlation in (("independent", 0.0), ("correlated", 0.9)):
-            X, y = datasets.generate(1_000_000, 50, correlation)
-            with warnings.catch_warnings(action="ignore"):  # a large graph, sent once
-                lazy_X, lazy_y = (
-                    da.from_array(a, len(y) // N_CHUNKS).persist() for a in (X, y)
-                )
-            wait([lazy_X, lazy_y])
-            minimum = objective(
-                GDLogisticRegression(alpha=0, tol=1e-7).fit(X, y), X, y, alpha=0
-            )
-            model = GDLogisticRegression(alpha=0).fit(lazy_X, lazy_y)  # workers import
-            ours = best_time(partial(model.fit, lazy_X, lazy_y), 4)
-            theirs, solver = _fastest_dask_ml((lazy_X, lazy_y), (X, y), minimum)
-            yield {
-                "a million × 50": name,
-                "gap": objective(model, X, y, alpha=0) / minimum - 1,
-                "ours": ours,
-                "rival": solver,
-                "theirs": theirs,
-                "ratio": theirs / ours,
-                "a round": _round_time(lazy_X, lazy_y),
-                "a pass in memory": _round_time(X, y),
-            }
+        with warnings.catch_warnings(action="ignore"):  # a large graph, sent once
+            lazy_X = da.from_array(X, (len(y) // N_CHUNKS, -1)).persist()
+            lazy_y = da.from_array(y, len(y) // N_CHUNKS).persist()
+        wait([lazy_X, lazy_y])
+        model = GDLogisticRegression(alpha=0).fit(lazy_X, lazy_y)  # workers import it
+        ours = best_time(partial(model.fit, lazy_X, lazy_y), 4)
+        theirs, solver = _fastest_dask_ml((lazy_X, lazy_y), (X, y), minimum)
+        yield {
+            "gap": objective(model, X, y, alpha=0) / minimum - 1,
+            "ours": ours,
+            "rival": solver,
+            "theirs": theirs,
+            "ratio": theirs / ours,
+            "a round": _round_time(lazy_X, lazy_y),
+            "a pass in memory": _round_time(X, y),
+        }
 
 
 def _peak_mb() -> int:
@@ -116,13 +114,14 @@ def parquet(folder: Path | None) -> Iterator[Row]:
             )
             frame.to_parquet(f"{files}/{number}.parquet", use_dictionary=False)
         lazy = dd.read_parquet(files)
-        start = time.perf_counter()
+        workers, start = client.run(os.getpid), time.perf_counter()
         model = GDLogisticRegression().fit(lazy.drop(columns="y"), lazy["y"])
         yield {
             "files, MB": sum(file.stat().st_size for file in Path(files).iterdir())
             // MB,
             "limit of both workers, MB": 2 * WORKER_MB,
             "peak of both workers, MB": sum(client.run(_peak_mb).values()),
+            "workers restarted": len(workers.keys() - client.run(os.getpid).keys()),
             "peak of the client, MB": _peak_mb(),
             "fit": time.perf_counter() - start,
             "largest error of coef_": float(np.abs(model.coef_ - truth).max()),
