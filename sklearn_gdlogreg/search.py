@@ -45,8 +45,8 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
         The rates to try. A count of 2 or more spaces them evenly on a log scale, from
         0.01 to 50 times the stability bound of the data.
     alphas : int or list of float, default=None
-        The penalties to try. A count of 2 or more spaces them from 1e4 to 1e-4. None
-        means ten with "auto", and no penalty when rates are searched.
+        The penalties to try. A count spaces them from 1e4 to 1e-4, and 1 tries 1.
+        None means ten with "auto", and no penalty when rates are searched.
     Cs : int or list of float, default=None
         `1 / alphas`, the other spelling. Give at most one of them.
     l1_ratios : list of float, default=(0.0,)

@@ -209,6 +209,11 @@ def test_a_confident_mistake_is_clipped_as_in_log_loss():
     assert search.best_score_ == pytest.approx(-log_loss(y[5:], probabilities))
 
 
+@pytest.mark.parametrize("spelling", ["alphas", "Cs"])
+def test_a_count_of_one_penalty_tries_the_default(spelling):
+    assert GDLogisticRegressionCV(cv=2, **{spelling: 1}).fit(X6, Y6).alpha_ == 1
+
+
 def test_ties_go_to_the_lower_log_loss():
     search = GDLogisticRegressionCV(alphas=[1e8, 1, 0.01], scoring="roc_auc", cv=2)
     assert search.fit(X6, Y6).alpha_ == 1
@@ -280,7 +285,6 @@ def test_memory_is_bounded_for_many_candidates_and_folds():
     [
         *({"learning_rates": bad} for bad in (1, 0.1, [], [0.1, -1], "fast")),
         {"alphas": [-1]},
-        {"alphas": 1},
         {"Cs": [0]},
         {"alphas": [1], "Cs": [1]},
         {"l1_ratios": 0.5},

@@ -41,7 +41,9 @@ class Grid:
         if given is None:
             given = N_ALPHAS if is_auto(rates) else [0.0]
         if is_integer(given):
-            given = np.geomspace(STRONGEST_ALPHA, WEAKEST_ALPHA, given)
+            # Whoever writes `alphas=1` does not expect an end of the range.
+            ends = (STRONGEST_ALPHA, WEAKEST_ALPHA) if given > 1 else (1.0, 1.0)
+            given = np.geomspace(*ends, given)
             given = given if search.Cs is None else 1 / given
         values = [float(value) for value in given]
         inverses = [1 / value if value else np.inf for value in values]
