@@ -23,7 +23,12 @@ FIXED = {"learning_rate": 0.3, "max_iter": 6, "tol": None}
 def cluster():
     with (
         LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            # The scheduler serves HTTP even so, by default on one fixed port.
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         ) as local,
         Client(local, set_as_default=False) as client,
     ):
