@@ -4,6 +4,7 @@ from sklearn_gdlogreg.classifier import GDLogisticRegression
 from sklearn_gdlogreg.display import LossCurveDisplay, PathDisplay, SearchDisplay
 from sklearn_gdlogreg.path import logistic_path
 from sklearn_gdlogreg.search import GDLogisticRegressionCV
+from sklearn_gdlogreg.summary import summarize
 
 __all__ = [
     "GDLogisticRegression",
@@ -12,5 +13,6 @@ __all__ = [
     "PathDisplay",
     "SearchDisplay",
     "logistic_path",
+    "summarize",
 ]
 __version__ = "0.1.0"

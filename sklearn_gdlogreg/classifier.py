@@ -20,7 +20,11 @@ from sklearn_gdlogreg._estimator.callbacks import (
     with_callbacks,
 )
 from sklearn_gdlogreg._estimator.dataset import Dataset
-from sklearn_gdlogreg._estimator.inputs import check_dataset, check_training_set
+from sklearn_gdlogreg._estimator.inputs import (
+    check_dataset,
+    check_training_set,
+    require_weight,
+)
 from sklearn_gdlogreg._estimator.monitors import EarlyStopper
 from sklearn_gdlogreg._estimator.prediction import Predictor
 from sklearn_gdlogreg._types import Floats
@@ -73,6 +77,12 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         How many updates early stopping waits for a lower loss.
     verbose : int, default=0
         Print the cost every `verbose` iterations.
+    penalty_factor : array-like of shape (n_features,) or dict, default=None
+        Multiplies each feature's penalty, and is not rescaled. 0 leaves a feature
+        unpenalised. A dict goes by feature name, and a missing name counts as 1.
+    bounds : tuple of (lower, upper), default=None
+        Limits on each feature's weights, but never on the intercept. Each side is None,
+        a number, an array or such a dict. `(0, None)` means no negative weight.
 
     Attributes
     ----------
@@ -137,6 +147,8 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
         verbose: int = 0,
+        penalty_factor: Any = None,
+        bounds: Any = None,
     ) -> None:
         self.learning_rate = learning_rate
         self.max_iter = max_iter
@@ -153,6 +165,8 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
         self.verbose = verbose
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
 
     @property
     def penalty(self) -> str | None:
@@ -171,6 +185,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         y: Any,
         sample_weight: Any = None,
         *,
+        offset: Any = None,
         coef_init: Any = None,
         intercept_init: Any = None,
         **params: Any,
@@ -185,6 +200,8 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of 2 counts as two copies of the row.
+        offset : array-like shaped like the scores, default=None
+            Is added to the scores, as a column whose weight is fixed at 1.
         coef_init : array-like shaped like `coef_`, default=None
             Starting weights, in place of those of `init` or `warm_start`.
         intercept_init : array-like shaped like `intercept_`, default=None
@@ -202,7 +219,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             route_metadata(self, params, known=())
         warm = self.warm_start and hasattr(self, "coef_")
         data = check_training_set(
-            self, X, y, sample_weight, not self._knows_columns(warm)
+            self, X, y, sample_weight, not self._knows_columns(warm), offset=offset
         )
         start = self._continued_start(data) if warm else self._fresh_start(data)
         self._override_start(start, coef_init, intercept_init)
@@ -210,14 +227,14 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         n_passes = likely_passes(
             rows, self.learning_rate == "auto", self.max_iter, self.tol
         )
-        problem = data.problem(rows, self.fit_intercept, n_passes)
+        problem = data.problem(rows, self, n_passes)
 
-        metadata = {"sample_weight": sample_weight, **params}
+        metadata = {"sample_weight": sample_weight, "offset": offset, **params}
         with fit_task(self, "fit", self.max_iter, X, y, **metadata) as task:
             solution = solve(problem, setting, start, self._limits(data, task, stopper))
             if stopper:
                 solution = stopper.best_of(solution, self.learning_rate != "auto")
-            self._keep(solution, data, setting)
+            self._keep(solution, data, setting, problem.total_weight)
             self._seen = streaming.remember(problem, solution.costs[-1])
             self.__dict__.pop("validation_loss_curve_", None)
             if stopper:
@@ -228,7 +245,13 @@ class GDLogisticRegression(BaseGDLogisticRegression):
     @with_callbacks
     @fitting
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
     ) -> Self:
         """Learn from one more chunk of rows.
 
@@ -246,6 +269,8 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             Every label that will occur. The first call needs it.
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of 2 counts as two copies of the row.
+        offset : array-like shaped like the scores, default=None
+            Is added to the scores, as a column whose weight is fixed at 1.
 
         Returns
         -------
@@ -255,19 +280,20 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         setting = self._setting()
         first = not hasattr(self, "coef_")
         data = check_dataset(
-            self, X, y, sample_weight, not self._knows_columns(not first)
+            self, X, y, sample_weight, not self._knows_columns(not first), offset=offset
         )
         data = data.among(self._stream_classes(classes))
         rows = data.weighted(self.class_weight)
         start = self._fresh_start(data) if first else self._continued_start(data)
         if not (first or rows.weights.present.any()):
             return self
+        require_weight(data)
         is_auto = self.learning_rate == "auto"
         max_iter = self.max_iter if is_auto else 1
         n_passes = likely_passes(rows, is_auto, max_iter, self.tol)
-        problem = data.problem(rows, self.fit_intercept, n_passes)
+        problem = data.problem(rows, self, n_passes)
 
-        metadata = {"sample_weight": sample_weight}
+        metadata = {"sample_weight": sample_weight, "offset": offset}
         with fit_task(self, "partial_fit", max_iter, X, y, **metadata) as task:
             limits = self._limits(data, task)
             if not is_auto:
@@ -276,7 +302,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             solution, self._seen = streaming.learn(
                 problem, seen, setting, start, limits
             )
-            self._keep(solution, data, setting)
+            self._keep(solution, data, setting, self._seen["weight"])
             self.__dict__.pop("validation_loss_curve_", None)
         # One chunk says little about a rate, unless its one update overflowed.
         if solution.outcome is Outcome.RATE_TOO_LARGE and solution.n_iter == 0:

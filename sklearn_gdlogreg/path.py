@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from sklearn_gdlogreg._data.threads import own_threads
-from sklearn_gdlogreg._descent.path import Path, spaced_alphas
+from sklearn_gdlogreg._descent.path import Path, null_model, spaced_alphas
 from sklearn_gdlogreg._descent.solution import Limits
 from sklearn_gdlogreg._descent.solve import likely_passes
 from sklearn_gdlogreg._descent.transforms import Setting
 from sklearn_gdlogreg._estimator import advice, parameters
+from sklearn_gdlogreg._estimator.features import feature_names
 from sklearn_gdlogreg._estimator.inputs import check_training_set
 from sklearn_gdlogreg._types import Array, Floats
 from sklearn_gdlogreg.classifier import GDLogisticRegression
@@ -50,8 +51,11 @@ def logistic_path(
     alphas: int | Sequence[float] | Floats = 100,
     l1_ratio: float = 1.0,
     sample_weight: Any = None,
+    offset: Any = None,
     fit_intercept: bool = True,
     class_weight: dict[Any, float] | str | None = None,
+    penalty_factor: Any = None,
+    bounds: Any = None,
     max_iter: int = 1000,
     tol: float | None = 1e-4,
 ) -> LogisticPath:
@@ -70,10 +74,16 @@ def logistic_path(
         The L1 share of the penalty: 1 is the lasso, and 0 is ridge.
     sample_weight : array-like of shape (n_samples,), default=None
         A weight of 2 counts as two copies of the row.
+    offset : array-like shaped like the scores, default=None
+        Is added to the scores, as a column whose weight is fixed at 1.
     fit_intercept : bool, default=True
         Whether to fit an intercept. It is never penalised.
     class_weight : dict or "balanced", default=None
         Multiplies `sample_weight`.
+    penalty_factor : array-like of shape (n_features,) or dict, default=None
+        Multiplies each feature's penalty, as in `GDLogisticRegression`.
+    bounds : tuple of (lower, upper), default=None
+        Limits on each feature's weights, as there.
     max_iter : int, default=1000
         The most updates for each penalty.
     tol : float or None, default=1e-4
@@ -103,6 +113,8 @@ def logistic_path(
         "l1_ratio": l1_ratio,
         "fit_intercept": fit_intercept,
         "class_weight": class_weight,
+        "penalty_factor": penalty_factor,
+        "bounds": bounds,
         "max_iter": max_iter,
         "tol": tol,
     }
@@ -110,16 +122,17 @@ def logistic_path(
         raise ValueError("The 'alphas' of logistic_path must be a count or a list.")
     parameters.check_values("logistic_path", {"alphas": alphas, **settings})
     model = GDLogisticRegression(**settings)  # which notes the columns' names
-    data = check_training_set(model, X, y, sample_weight, True)
+    data = check_training_set(model, X, y, sample_weight, True, offset=offset)
     rows, count = data.weighted(class_weight), parameters.is_integer(alphas)
     n_alphas: Any = alphas if count else np.size(alphas)
     n_passes = likely_passes(rows, True, max_iter, tol) * n_alphas
-    problem = data.problem(rows, fit_intercept, n_passes)
-    values = spaced_alphas(problem, l1_ratio, n_alphas) if count else alphas
+    problem = data.problem(rows, model, n_passes)
+    null = null_model(problem)
+    values = spaced_alphas(problem, l1_ratio, n_alphas, null) if count else alphas
     penalties = np.array(values, float)
 
-    n_parameters, n_outputs = shape = data.parameter_shape
-    path = Path(problem, float(l1_ratio), np.zeros(shape), Limits(max_iter, tol))
+    n_parameters, n_outputs = data.parameter_shape
+    path = Path(problem, float(l1_ratio), null, Limits(max_iter, tol))
     coefs = np.empty((n_alphas, n_outputs, n_parameters - 1))
     intercepts, warning = np.empty((n_alphas, n_outputs)), None
     for index in np.argsort(-penalties, kind="stable"):
@@ -129,7 +142,5 @@ def logistic_path(
         if not warning and (text := advice.advice(model, solution, problem, setting)):
             warning = f"At alpha={setting.alpha:.3g}: {text}"
     advice.warn(warning)
-    names = getattr(model, "feature_names_in_", None)
-    if names is None:
-        names = np.array([f"x{column}" for column in range(data.shape[1])], object)
+    names = feature_names(model)
     return LogisticPath(penalties, coefs, intercepts, data.classes, names)

@@ -94,6 +94,12 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
     verbose : int, default=0
         Print each penalty or fold as it ends, and every `verbose` iterations of numeric
         rates and of the refit.
+    penalty_factor : array-like of shape (n_features,) or dict, default=None
+        Multiplies each feature's penalty, and is not rescaled. 0 leaves a feature
+        unpenalised. A dict goes by feature name, and a missing name counts as 1.
+    bounds : tuple of (lower, upper), default=None
+        Limits on each feature's weights, but never on the intercept. Each side is None,
+        a number, an array or such a dict. `(0, None)` means no negative weight.
 
     Attributes
     ----------
@@ -186,6 +192,8 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
         init: str = "zeros",
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
+        penalty_factor: Any = None,
+        bounds: Any = None,
     ) -> None:
         self.learning_rates = learning_rates
         self.alphas = alphas
@@ -201,6 +209,8 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
         self.init = init
         self.random_state = random_state
         self.verbose = verbose
+        self.penalty_factor = penalty_factor
+        self.bounds = bounds
 
     @property
     def penalty(self) -> str | None:
@@ -214,7 +224,15 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
 
     @with_callbacks
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        **params: Any,
+    ) -> Self:
         """Search, and refit the best candidate on all rows.
 
         Parameters
@@ -225,6 +243,8 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Weighs the rows in training, and in scoring if the scorer takes weights.
+        offset : array-like shaped like the scores, default=None
+            Is added to the scores, in training and in scoring.
         **params : dict
             `groups` for the splitter. With metadata routing on, whatever the splitter,
             the scorer and the callbacks ask for.
@@ -235,13 +255,15 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
             The fitted estimator.
         """
         self._check_penalty()
-        data = check_training_set(self, X, y, sample_weight, True, **params)
-        metadata = {"sample_weight": sample_weight, **params}
+        data = check_training_set(
+            self, X, y, sample_weight, True, offset=offset, **params
+        )
+        metadata = {"sample_weight": sample_weight, "offset": offset, **params}
         to_splitter, to_scorer = self._route(metadata)
         rows = data.weighted(self.class_weight)
         is_tuned = parameters.listed_rates(self.learning_rates) == ["auto"]
         n_passes = likely_passes(rows, is_tuned, self.max_iter, self.tol)
-        problem = data.problem(rows, self.fit_intercept, n_passes)
+        problem = data.problem(rows, self, n_passes)
         grid, start = Grid.of(self, problem), self._fresh_start(data)
         cv = check_cv(self.cv, np.arange(2), classifier=True)
         if type(cv) in STRATIFIED and self.scoring == "neg_log_loss" and not params:
@@ -281,9 +303,10 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
     def _route(self, metadata: dict[str, Any]) -> tuple[dict[str, str], dict[str, str]]:
         """Name the source of each argument of the splitter, and of the scorer."""
         names = {name: name for name, values in metadata.items() if values is not None}
-        routed = route_metadata(self, names, {"groups", "sample_weight"})
+        routed = route_metadata(self, names, {"groups", "sample_weight", "offset"})
         if routing_enabled():
             return dict(routed.splitter.split), dict(routed.scorer.score)
+        names.pop("offset", None)
         weights = {name: names.pop(name) for name in names.keys() & {"sample_weight"}}
         return names, weights
 
@@ -310,7 +333,7 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
             swung[index] = True
             if callable(self.refit) or task or not (allowed & ~swung).any():
                 break
-        self._keep(solution, data, best.setting())
+        self._keep(solution, data, best.setting(), problem.total_weight)
         self.best_index_ = index
         self.best_score_ = float(self.cv_results_["mean_test_score"][index])
         self.best_params_ = dict(self.cv_results_["params"][index])
@@ -332,7 +355,7 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
                 ratios = state["cv_results_"]["param_l1_ratio"][::step]
                 state["l1_ratios_"] = np.array(ratios[: len(ratios) // len(alphas)])
                 state["Cs_"] = np.array([1 / a if a else np.inf for a in alphas])
-        return state
+        return super()._migrated(state, version)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Say where `fit` sends metadata: to the splitter, scorer and callbacks.

@@ -23,8 +23,8 @@ def posed(X, y):
     """Return an objective, parameters, and the true Hessian (k, d + 1, k, d + 1)."""
     rng = np.random.default_rng(1)
     weights = rng.random(len(y)) + 0.5
-    data = check_dataset(GDLogisticRegression(), X, y, weights, True)
-    objective = data.problem(data.weighted(None), True, 1).objective(
+    data = check_dataset(model := GDLogisticRegression(), X, y, weights, True)
+    objective = data.problem(data.weighted(None), model, 1).objective(
         Setting("auto", 1, 0)
     )
     theta = 0.1 * rng.normal(size=data.parameter_shape)

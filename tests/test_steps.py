@@ -9,6 +9,7 @@ from scipy.linalg import cho_solve
 
 from sklearn_gdlogreg._descent import active_set, lbfgs
 from sklearn_gdlogreg._descent.factors import Gram, Root
+from sklearn_gdlogreg._objective.penalty import Penalty, Piece
 
 
 def positive_definite(size, rng):
@@ -47,7 +48,7 @@ def test_the_active_set_descends_to_the_best_face(seed, as_root):
     for _ in range(4):
         before = cost(x)
         x, face = active_set.minimise(
-            held, zeros, l1, x, gradient + H @ (x - start), face
+            held, zeros, Penalty(l1, zeros), x, gradient + H @ (x - start), face
         )
         assert cost(x) <= before + 1e-12
     assert_allclose(x, expected, atol=1e-10)
@@ -58,7 +59,7 @@ def test_a_walk_holds_weights_at_zero_and_leaves_its_face_as_it_was():
     rng, zeros = np.random.default_rng(0), np.zeros(40)
     H, gradient, x = positive_definite(40, rng), rng.normal(size=40), np.full(40, 0.1)
     face = active_set.Face(Gram(H, zeros, zeros), np.arange(40), zeros)
-    end, left = face.walk(x, -face.solve(gradient), np.ones(40))
+    end, left = face.walk(x, -face.solve(gradient), Piece(zeros, zeros + np.inf))
     assert end.min() == 0
     assert 5 < np.count_nonzero(end) < 35
     assert_allclose((gradient + H @ (end - x))[end > 0], 0, atol=1e-10)

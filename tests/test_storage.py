@@ -68,8 +68,8 @@ def test_holds_no_private_class_and_no_training_data(make):
 
 def test_a_newer_format_is_refused():
     state = GDLogisticRegression().fit(X6, Y6).__getstate__()
-    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
-        GDLogisticRegression().__setstate__({**state, "_format_version": 3})
+    with pytest.raises(ValueError, match=r"format version 4.*Upgrade"):
+        GDLogisticRegression().__setstate__({**state, "_format_version": 4})
 
 
 def test_models_stored_in_format_1():
@@ -87,6 +87,7 @@ def test_models_stored_in_format_1():
         assert model.predict([[5]]).tolist() == ["yes"]
         assert vars(model).keys() == vars(copy.copy(model).fit(X6, Y6)).keys()
         assert_array_equal(model.to_sklearn().coef_, model.coef_)
+        assert model.get_params()["bounds"] is model.penalty_factor is None
     assert search.cv_results_["param_alpha"].tolist() == [1e8, 1]
     assert (search.refit, search.l1_ratios_.tolist()) == ("best", [0])
     assert search.Cs_.tolist() == [1e-8, 1]
@@ -104,10 +105,10 @@ def test_the_migration_of_a_search_restores_its_grid(is_fitted):
             search.fit(X6, Y6)
     state = {**search.__getstate__(), "_format_version": 1}
     loaded = GDLogisticRegressionCV.__new__(GDLogisticRegressionCV)
-    loaded.__setstate__(
-        {k: v for k, v in state.items() if k not in ("refit", "Cs_", "l1_ratios_")}
-    )
-    np.testing.assert_equal(vars(loaded), vars(search))
+    newer = "refit", "Cs_", "l1_ratios_", "bounds", "penalty_factor", "_total_weight"
+    loaded.__setstate__({k: v for k, v in state.items() if k not in newer})
+    unknown = {"_total_weight": None} if is_fitted else {}
+    np.testing.assert_equal(vars(loaded), vars(search) | unknown)
 
 
 def test_a_search_stored_in_format_2():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sklearn_gdlogreg._data.compiled import CompiledMatrix, compile_rows
+from sklearn_gdlogreg._data.compiled import CompiledMatrix, Targets, compile_rows
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.sampling import Sampler, Standard
 from sklearn_gdlogreg._types import Array, Floats, Indices
@@ -36,6 +36,7 @@ class Block:
     all_weights: Array | None  # (folds, rows), or None where every row counts once
     n_classes: int
     view: View
+    offset: Array | None = None  # (outputs, rows), which is added to the scores
     _blocks: dict[int, list[Self]] = field(default_factory=dict, init=False)
     _sampler: Sampler | None = field(default=None, init=False)
 
@@ -109,12 +110,13 @@ class Block:
 
     def rows(self, start: int, stop: int) -> Self:
         """Return a range of rows without copying them."""
-        weights = self.all_weights
+        weights, offset = self.all_weights, self.offset
         return replace(
             self,
             stored=self.stored.rows(start, stop),
             labels=self.labels[start:stop],
             all_weights=None if weights is None else weights[:, start:stop],
+            offset=None if offset is None else offset[:, start:stop],
         )
 
     @cached_property
@@ -125,11 +127,15 @@ class Block:
         )
 
     @cached_property
-    def targets(self) -> tuple[Indices, Floats, int]:
-        """Return the labels, weights and count of classes, as kernels take them."""
-        weights = np.empty((0, 0)) if self.weights is None else self.weights
-        weights = np.ascontiguousarray(weights, self.view.dtype)
-        return self.labels.astype(np.int32), weights, self.n_classes
+    def targets(self) -> Targets:
+        """Return all that the rows have but their features, as kernels take it."""
+        weights, offset = (
+            np.require(
+                np.empty((0, 0)) if v is None else v, self.view.dtype, ["C", "W"]
+            )
+            for v in (self.weights, self.offset)
+        )
+        return self.labels.astype(np.int32), weights, offset, self.n_classes
 
     @cached_property
     def label_entries(self) -> Array:

@@ -12,6 +12,7 @@ from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
 SWITCHES = "GDLOGREG_DISABLE_JIT", "NUMBA_DISABLE_JIT"
 
+Targets = tuple[Indices, Floats, Floats, int]  # labels, weights, offset and classes
 Probe = tuple[Floats, Mask, tuple[float, float, float]]  # move, classes and limits
 
 
@@ -99,7 +100,7 @@ class CompiledMatrix(Matrix):
 
     def fused_pass(
         self,
-        targets: tuple[Indices, Floats, int],
+        targets: Targets,
         theta: Floats,
         folds: Indices | None,
         probe: Probe | None,
@@ -107,7 +108,7 @@ class CompiledMatrix(Matrix):
         kept: Floats | None = None,
     ) -> tuple[Floats, ...]:
         """Return loss, dw and db if there are folds, and then a probe's counts."""
-        labels, weights, n_classes = targets
+        labels, weights, offset, n_classes = targets
         fused, k = _kernels().fused, theta.shape[1]
         question = self._no_probe
         if probe:
@@ -119,6 +120,7 @@ class CompiledMatrix(Matrix):
             self.source,
             labels,
             weights,
+            offset,
             models,
             *self._split(theta),
             *question,

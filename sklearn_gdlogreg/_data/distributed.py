@@ -11,8 +11,9 @@ from dask.delayed import delayed
 from scipy import sparse
 
 from sklearn_gdlogreg._data.block import Block, View
-from sklearn_gdlogreg._data.features import LocalFeatures
+from sklearn_gdlogreg._data.features import LocalFeatures, RowFunction
 from sklearn_gdlogreg._data.matrices import Matrix, host_matrix
+from sklearn_gdlogreg._data.pairing import paired_chunks
 from sklearn_gdlogreg._data.rows import Rows, Sums, add
 from sklearn_gdlogreg._data.threads import own_threads
 from sklearn_gdlogreg._types import Array
@@ -59,8 +60,12 @@ class DaskRows(Rows):
 
 
 @own_threads
-def _map_chunk(chunk: Any, dtype: Any, function: Any, n_outputs: int) -> Array:
-    return LocalFeatures(as_matrix(chunk, dtype)).map(function, n_outputs)
+def _map_chunk(
+    chunk: dict[str, Any], dtype: Any, function: Any, n_outputs: int
+) -> Array:
+    features, offset = LocalFeatures(as_matrix(chunk["X"], dtype)), chunk["offset"]
+    offset = offset.to_numpy() if hasattr(offset, "iloc") else offset
+    return features.map(function, n_outputs, offset)
 
 
 class DaskFeatures:
@@ -74,7 +79,7 @@ class DaskFeatures:
             X = X.copy().compute_chunk_sizes()
         self.X, self.n_columns = X, int(X.shape[1])
 
-    def map(self, function: Callable[[Matrix], Array], n_outputs: int) -> Array:
+    def map(self, function: RowFunction, n_outputs: int, offset: Any = None) -> Array:
         """Apply a function to each chunk lazily, giving a Dask array."""
         if isinstance(self.X, da.Array):
             chunks = self.X.rechunk({1: -1}).to_delayed().ravel()
@@ -82,7 +87,11 @@ class DaskFeatures:
         else:
             chunks = self.X.to_delayed()
             lengths = [np.nan] * len(chunks)
-        empty = function(Matrix(np.empty((0, self.n_columns), self.dtype)))
+        if getattr(offset, "ndim", 0):
+            inputs = paired_chunks({"X": self.X, "offset": offset})
+        else:
+            inputs = [{"X": chunk, "offset": offset} for chunk in chunks]
+        empty = function(Matrix(np.empty((0, self.n_columns), self.dtype)), None)
         shared = delayed(function, traverse=False)
         pieces = [
             da.from_delayed(
@@ -90,6 +99,6 @@ class DaskFeatures:
                 shape=(length, *empty.shape[1:]),
                 meta=empty,
             )
-            for chunk, length in zip(chunks, lengths, strict=True)
+            for chunk, length in zip(inputs, lengths, strict=True)
         ]
         return da.concatenate(pieces)

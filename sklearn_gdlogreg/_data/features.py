@@ -13,6 +13,8 @@ from sklearn_gdlogreg._types import Array, Indices
 DEVICE_LIBRARIES = {"torch", "cupy", "array_api_strict"}
 DASK_LIBRARIES = {"dask", "dask_expr"}
 
+RowFunction = Callable[[Matrix, Any], Array]  # of some rows, and their offset or None
+
 
 def _libraries(values: object) -> set[str]:
     return {kind.__module__.partition(".")[0] for kind in type(values).__mro__}
@@ -66,7 +68,7 @@ class Features(Protocol):
     n_columns: int
     dtype: type[np.floating[Any]]  # float32 or float64
 
-    def map(self, function: Callable[[Matrix], Array], n_outputs: int) -> Array:
+    def map(self, function: RowFunction, n_outputs: int, offset: Any = None) -> Array:
         """Apply a function to blocks of rows, and stack the results where X is."""
 
 
@@ -78,18 +80,21 @@ class LocalFeatures:
         self.n_columns = matrix.shape[1]
         self.dtype = matrix.precision
 
-    def map(self, function: Callable[[Matrix], Array], n_outputs: int) -> Array:
+    def map(self, function: RowFunction, n_outputs: int, offset: Any = None) -> Array:
         """Apply a function to blocks of rows, and stack the results where X is."""
         X, n_rows = self.matrix, self.matrix.shape[0]
+        if has_rows := bool(getattr(offset, "ndim", 0)):
+            require_length("offset", len(offset), n_rows)
         if X.xp is not np or (n_blocks := X.n_blocks(n_outputs)) <= 1:
-            return function(X)
+            return function(X, offset)
         step = int(n_rows / n_blocks) + 1
-        empty = function(X.rows(0, 0))
+        empty = function(X.rows(0, 0), None)
         result = np.empty((n_rows, *empty.shape[1:]), empty.dtype)
 
         def fill(start: int) -> None:
             stop = min(start + step, n_rows)
-            result[start:stop] = function(X.rows(start, stop).packed())
+            own = offset[start:stop] if has_rows else offset
+            result[start:stop] = function(X.rows(start, stop).packed(), own)
 
         threads.each(fill, range(0, n_rows, step))
         return result

@@ -58,7 +58,9 @@ def keep_columns(rows: Rows, columns: Indices) -> Reduction:
     if rows.is_sparse:
         X = X.take(None, columns)
     else:  # block by block, as NumPy would first copy all of a Fortran array
-        X = Matrix(LocalFeatures(X).map(lambda block: block.take(None, columns).X, 1))
+        X = Matrix(
+            LocalFeatures(X).map(lambda block, _: block.take(None, columns).X, 1)
+        )
     narrow = replace(rows.whole, stored=X)
     project = operator.itemgetter(entries)
     return Reduction(LocalRows.of(narrow, rows.weights), project, expand, False)

@@ -74,6 +74,7 @@ class Rows(ABC):
     dtype: Any  # of X as it is stored
     weights: Weights
     view: View
+    has_offset: bool
 
     @abstractmethod
     def total(
@@ -161,7 +162,9 @@ class LocalRows(Rows):
         """Describe the rows of one block."""
         X = whole.stored
         sizes = X.shape, whole.n_classes, X.n_stored, isinstance(X, SparseMatrix)
-        return cls(*sizes, X.precision, weights, whole.view, whole)
+        return cls(
+            *sizes, X.precision, weights, whole.view, whole.offset is not None, whole
+        )
 
     @property
     def is_on_device(self) -> bool:
@@ -200,10 +203,10 @@ class LocalRows(Rows):
         if (summary.present != self.weights.present).any():
             return None
         view = self.view._replace(folds=slice(None))
-        return LocalRows.of(
-            Block(whole.stored.take(rows), labels, weights, self.n_classes, view),
-            summary,
-        )
+        offset = None if whole.offset is None else whole.offset[:, rows]
+        X = whole.stored.take(rows)
+        block = Block(X, labels, weights, self.n_classes, view, offset)
+        return LocalRows.of(block, summary)
 
     def _n_parts(self, n_outputs: int, size: int) -> float:
         """Choose from the shapes alone, so that the sum is the same on any machine."""

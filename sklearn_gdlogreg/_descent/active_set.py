@@ -1,6 +1,6 @@
-"""Minimise a quadratic plus an L1 term, which is the proximal step in a full metric.
+"""Minimise a quadratic under L1 and bounds: the proximal step in a full metric.
 
-A *face* fixes the sign of each weight, or holds it at zero. On a face the L1 term is
+A *face* holds each weight at a kink, or keeps it between two. On a face the L1 term is
 linear, so its minimum is one linear solve away.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Hessian, Root
-from sklearn_gdlogreg._objective.penalty import subgradient
+from sklearn_gdlogreg._objective.penalty import Penalty, Piece
 from sklearn_gdlogreg._types import Floats, Indices
 
 MAX_FACES = 2  # the quadratic is only an estimate, so a new gradient soon helps more
@@ -31,7 +31,7 @@ class Face:
 
     @property
     def has_held(self) -> bool:
-        """Say whether a walk has left any of the free entries at zero."""
+        """Say whether a walk has left any of the free entries at a kink."""
         return bool(self._held)
 
     def solve(self, values: Floats) -> Floats:
@@ -51,23 +51,28 @@ class Face:
         moving = np.delete(self.free, self._held) if self._held else self.free
         return bool((moving == wanted).all() and (self.damping == damping).all())
 
-    def walk(self, x: Floats, move: Floats, signs: Floats) -> tuple[Floats, Self]:
-        """Go to the minimum, `x + move`, but hold each weight that reaches zero there.
+    def walk(self, x: Floats, move: Floats, piece: Piece) -> tuple[Floats, Self]:
+        """Go to the minimum, `x + move`, but hold each weight that meets a kink there.
 
         Return where that ends, and the face that is left.
         """
-        if not np.count_nonzero(signs * (end := x + move) < 0):
+        (low, high), end = piece, x + move
+        if not len(closing := ((end < low) | (end > high)).nonzero()[0]):
             return end, self
-        face, x, move, signs = copy(self), x.copy(), move.copy(), signs.copy()
+        face, x, move = copy(self), x.copy(), move.copy()
         face._held, downdates = list(self._held), np.empty_like(self._factor, order="C")
         downdates[: len(self._held)] = self._downdates
-        while len(closing := (signs * (end := x + move) < 0).nonzero()[0]):
-            times = -x[closing] / move[closing]
-            first, time = int(closing[times.argmin()]), times.min()
+        while len(closing):
+            kinks = np.where(end < low, low, high)[closing]
+            times = (kinks - x[closing]) / move[closing]
+            soonest = times.argmin()
+            first, time = int(closing[soonest]), max(times[soonest], 0)
             x += time * move
             move *= 1 - time
             move -= move[first] * face._hold(first, downdates)
-            x[first] = move[first] = signs[first] = 0
+            x[first], move[first] = kinks[soonest], 0
+            end = x + move
+            closing = ((end < low) | (end > high)).nonzero()[0]
         return end, face
 
     def _hold(self, entry: int, downdates: Floats) -> Floats:
@@ -111,7 +116,7 @@ class Face:
 def minimise(
     hessian: Hessian,
     damping: Floats,
-    l1: Floats,
+    kinks: Penalty,
     start: Floats,
     gradient: Floats,
     face: Face | None,
@@ -120,37 +125,37 @@ def minimise(
 
     The face of an earlier call saves a factorisation, if it is still the right one.
     """
-    x, slope = start.copy(), subgradient(start, gradient, l1)
+    x, slope = start.copy(), kinks.slope(start, gradient)
     is_exact = isinstance(hessian, Root)
 
     def reached(face: Face) -> Floats:
         return gradient + hessian.times(x - start) + face.damping * (x - start)
 
+    at_kink = kinks.at_kink(x)
     for _ in range(MAX_FACES * (4 if is_exact else 1)):
-        is_zero = x == 0
-        signs = np.sign(x - is_zero * slope) * (l1 > 0)
-        wanted = (signs != 0) | (l1 == 0)
+        piece = kinks.piece(np.where(x == 0, -slope, x))
+        wanted = ~at_kink | (slope != 0)
         while True:
             if not (face and face.moves(wanted.nonzero()[0], damping)):
                 face = Face(hessian, wanted.nonzero()[0], damping)
             free = face.free
-            move = -face.solve(slope[free])
-            turned_back = free[is_zero[free] & (signs[free] * move < 0)]
+            move = -face.solve(own := slope[free])
+            turned_back = free[at_kink[free] & (own * move > 0)]
             if len(turned_back) <= SOLVES_PER_FACTOR:
                 break
             wanted[turned_back] = False
-        x[free], face = face.walk(x[free], move, signs[free])
+        x[free], face = face.walk(x[free], move, piece.take(free))
         while is_exact and face.has_held:
             # A flat direction may have made the move far larger than what is left of
             # it. So solve for that rounding, on the face that remains.
-            free = np.flatnonzero((x != 0) | (l1 == 0))
-            face, signs = Face(hessian, free, damping), np.sign(x) * (l1 > 0)
-            move = -face.solve((reached(face) + l1 * signs)[free])
-            x[free], face = face.walk(x[free], move, signs[free])
-        if np.count_nonzero(x) == len(x):
+            free = np.flatnonzero(~kinks.at_kink(x))
+            face = Face(hessian, free, damping)
+            move = -face.solve(kinks.slope(x, reached(face))[free])
+            x[free], face = face.walk(x[free], move, kinks.piece(x).take(free))
+        if not np.count_nonzero(at_kink := kinks.at_kink(x)):
             break
-        slope = subgradient(x, reached(face), l1)
-        if not np.count_nonzero(slope[x == 0]):
+        slope = kinks.slope(x, reached(face))
+        if not np.count_nonzero(slope[at_kink]):
             break
     assert face
     return x, face

@@ -27,12 +27,16 @@ def descend(
         if not (updated := _update(objective, state, step, tol)):  # θ - η·step
             return state, _last_word(objective, state, max(tol, DEFAULT_TOL))
         step, verdict = _propose(objective, updated, tol)  # P·gradient
-        if verdict.outcome and state is start and _is_idle(start.point, updated, tol):
+        if (
+            verdict.outcome
+            and state is start
+            and _is_idle(objective, start.point, updated, tol)
+        ):
             return start, verdict
         state = updated
         record(state.point)
     # With no penalty people compare digits, and one more Newton step doubles them.
-    is_read = verdict.outcome is Outcome.CONVERGED and not objective.has_minimum
+    is_read = verdict.outcome is Outcome.CONVERGED and objective.is_plain_likelihood
     if is_read and not log.stop and (updated := _update(objective, state, step, tol)):
         record((state := updated).point)
     return state, verdict if verdict.outcome else Verdict(log.stop)
@@ -51,7 +55,8 @@ def _update(objective: Objective, state: State, step: Step, tol: float) -> State
     eta = _first_eta(objective, state, step)
 
     # The pass that tries the step also brings the probe or the estimate that is due.
-    theta, probe, choice = point.theta - eta * step.move, None, None
+    theta = objective.penalty.moved(point.theta, eta * step.move)
+    probe, choice = None, None
     is_ending = certificate.may_pass(objective, point, step, expected, tol)
     if is_ending and (anchor := state.near_anchor):
         probe = certificate.probe(objective, anchor.theta - theta, tol)
@@ -78,7 +83,8 @@ def _update(objective: Objective, state: State, step: Step, tol: float) -> State
 def _first_eta(objective: Objective, state: State, step: Step) -> float:
     """Return the η to try first. It is 0 if P or its pairs have outlived their use."""
     eta = 1.0 if state.pairs else line_search.stretch(objective, state.point, step)
-    eta = max(eta, state.stride)
+    room = objective.penalty.room(state.point.theta, step.move)
+    eta = min(max(eta, state.stride), room)
     is_stale = state.age and state.P.matrices
     if objective.has_minimum and not is_stale:
         return eta
@@ -96,15 +102,14 @@ def _last_word(objective: Objective, state: State, tol: float) -> Verdict:
     state = state._replace(point=state.point.bare, caution=0)
     if state.age or not state.anchor:
         state = state.refreshed(objective, state.next_choice(objective, 0))
-    theta, cost, gradient, *_ = state.point
     step = propose(objective, state.point, state.P)
-    probe = certificate.probe(objective, step.move, tol)
-    probed = objective(theta - step.move, probe=probe)
-    point = probed._replace(theta=theta, cost=cost, gradient=gradient)
-    return certificate.judge_last(objective, point, step, tol)
+    return certificate.judge_last(objective, state.point, step, tol)
 
 
-def _is_idle(start: Point, updated: State, tol: float) -> bool:
+def _is_idle(objective: Objective, start: Point, updated: State, tol: float) -> bool:
     """Say whether an update only showed that its start had converged already."""
-    same_zeros = np.array_equal(start.theta == 0, updated.point.theta == 0)
-    return same_zeros and updated.decrement <= tol**2 * start.cost
+    before, after = (
+        (theta == 0) | objective.penalty.at_bound(theta)
+        for theta in (start.theta, updated.point.theta)
+    )
+    return np.array_equal(before, after) and updated.decrement <= tol**2 * start.cost

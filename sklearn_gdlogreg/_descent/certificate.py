@@ -9,7 +9,8 @@ By a Newton step: a row's curvature changes by at most `exp|δ|` as its score mo
 (Bach, 2010). So if Newton steps have moved no score by 1 since H was estimated, the
 minimum is finite, and within the decrement `gᵀH⁻¹g`. A probe measures those moves.
 Whatever slope the step would leave, as damping or a partial P does, must pass the
-first proof.
+first proof. Where only some weights have a penalty, the others take a Newton step of
+their own. Both proofs hold within bounds, with the smallest subgradient for g.
 """
 
 from math import inf, log
@@ -19,13 +20,14 @@ import numpy as np
 
 from sklearn_gdlogreg._descent import schedule, separation
 from sklearn_gdlogreg._descent.factors import RESOLUTION, Root
-from sklearn_gdlogreg._descent.metric import Matrix
+from sklearn_gdlogreg._descent.metric import Matrix, Metric
 from sklearn_gdlogreg._descent.solution import COST_ROUNDING, Outcome
 from sklearn_gdlogreg._descent.steps import Step, propose
 from sklearn_gdlogreg._objective.evaluate import Probe
+from sklearn_gdlogreg._objective.hessian import plan_for
 from sklearn_gdlogreg._objective.objective import Objective, Point
-from sklearn_gdlogreg._objective.penalty import subgradient
-from sklearn_gdlogreg._types import Floats
+from sklearn_gdlogreg._objective.weighing import Capped
+from sklearn_gdlogreg._types import Floats, Mask
 
 DEFAULT_TOL = 1e-4
 # The goal is this many times `tol²·J`, which is what the decrement must reach. So a
@@ -44,16 +46,22 @@ def judge(objective: Objective, point: Point, step: Step, tol: float) -> Verdict
     """Say whether the descent ends at this point, from which `step` would go on."""
     plan, least = step.metric.estimate.plan, tol**2 * point.cost
     if not objective.has_minimum and _makes_no_mistake(objective, point):
-        return _separable(point.theta[:-1] ** 2 * objective.columns.variance)
+        # Far along the weights that are free to grow, no offset or other weight counts.
+        ray = point.theta * objective.endless(point.theta)
+        if objective(point.theta + ray / DEFAULT_TOL**2).cost <= point.cost / 2:
+            return _separable(ray[:-1] ** 2 * objective.columns.variance)
     if step.decrement > least * (1 if plan.is_complete else MARGIN):
         return Verdict()
     if objective.has_minimum:
-        # Under L1, one more step of a complete P finds the exact zeros.
-        waits = plan.is_complete and objective.penalty.has_l1 and not point.probe
+        # One more step of a complete P finds the weights that end at kinks.
+        waits = plan.is_complete and objective.penalty.has_kinks and not point.probe
         if not waits and gap_by_penalty(objective, point, step) <= goal(
             objective, point.cost, tol
         ):
             return Verdict(Outcome.CONVERGED)
+    elif objective.penalty.has_strength and not plan.is_complete:
+        if (verdict := _by_both(objective, point, tol)).outcome:
+            return verdict
     elif point.estimate and step.decrement <= least and not plan.is_complete:
         return _separable(
             separation.open_weights(objective, point.theta, DEFAULT_TOL**2)
@@ -66,7 +74,9 @@ def judge(objective: Objective, point: Point, step: Step, tol: float) -> Verdict
 
 
 def judge_last(objective: Objective, point: Point, step: Step, tol: float) -> Verdict:
-    """Judge a probed point that no step improves. An exact H needs no margin."""
+    """Judge a point that no step improves. An exact H needs no margin."""
+    probed = _probed(objective, point, step, tol)
+    point = probed._replace(theta=point.theta, cost=point.cost, gradient=point.gradient)
     verdict, plan = judge(objective, point, step, tol), step.metric.estimate.plan
     is_near = 4 * step.decrement <= goal(objective, point.cost, tol)
     if not verdict.outcome and point.probe and is_near and plan.share == inf:
@@ -74,11 +84,35 @@ def judge_last(objective: Objective, point: Point, step: Step, tol: float) -> Ve
     return verdict if verdict.outcome else Verdict(Outcome.STALLED)
 
 
+def _probed(objective: Objective, point: Point, step: Step, tol: float) -> Point:
+    end = objective.penalty.moved(point.theta, step.move)
+    return objective(end, probe=probe(objective, step.move, tol))
+
+
+def _by_both(objective: Objective, point: Point, tol: float) -> Verdict:
+    """Hold the penalised weights to their bound, after a Newton step of the others."""
+    loose = np.broadcast_to(objective.unpenalised, point.theta.shape)
+    slope, allowed = _centred(objective, point)[0], goal(objective, point.cost, tol)
+    if 2 * _gap_of(objective, point, slope * ~loose, 0) > allowed:
+        return Verdict()
+    plan = plan_for(loose, Capped(0))
+    if not schedule.has_room(objective.rows, plan.sizes):
+        return Verdict()
+    P = Metric.of(objective, objective.estimate(point.theta, plan))
+    step = propose(objective, point, P)
+    if step.decrement > MARGIN**0.5 * tol**2 * point.cost:
+        return Verdict()
+    after = _probed(objective, point, step, tol)
+    assert after.probe
+    step = propose(objective, after, step.metric)
+    return _by_newton(objective, after, after.probe, step, tol)
+
+
 def _by_newton(
     objective: Objective, point: Point, probe: Probe, step: Step, tol: float
 ) -> Verdict:
     """Judge a point that a probe has followed from where P was estimated."""
-    least, rows, plan = tol**2 * point.cost, objective.rows, step.metric.estimate.plan
+    least, plan = tol**2 * point.cost, step.metric.estimate.plan
     left, allowed = gap_left(objective, point, step), goal(objective, point.cost, tol)
     if left > allowed:
         # If the next steps cannot mend that, a matrix is blind and needs more digits.
@@ -92,27 +126,35 @@ def _by_newton(
         # Only a complete P has begun with a Newton step, so probe one now.
         probe = probe._replace(move=step.move)
         point = point._replace(moved_far=objective(point.theta, probe=probe).moved_far)
-    # A weak penalty holds separating weights only where no digit of the cost is left.
+    # A weak penalty or a far bound holds weights only where the cost has no digit left.
     is_flat = point.moved_far and step.decrement <= DEFAULT_TOL**3 * point.cost
     is_flat = is_flat and plan.is_complete and not objective.fixed_plan
-    if point.rules_out and (is_flat or not objective.has_minimum):
-        if not schedule.has_room(rows, [int(objective.moving.sum()) * rows.n_outputs]):
-            if objective.has_minimum:
-                return Verdict()
+    if point.rules_out and not objective.has_minimum:
+        endless = objective.endless(point.theta)
+        if not schedule.has_room(objective.rows, [int(endless.sum())]):
             marks = separation.open_weights(objective, point.theta, probe.ruled_out)
             return _separable(marks) if marks.any() else Verdict(Outcome.STALLED)
-        shares, rest = separation.open_directions(objective, point.theta, probe)
-        if shares.any():
-            if objective(
-                point.theta, probe=probe._replace(move=rest, far=1 / 2)
-            ).moved_far:
-                return Verdict()  # the rest of the model is not fitted yet
-            return (
-                Verdict(Outcome.CONVERGED)
-                if objective.has_minimum
-                else _separable(shares[:-1])
-            )
+        if endless[:-1].any() or not objective.rows.weights.present.all():
+            shares, is_fitted = _open(objective, point, probe, endless)
+            if shares.any():
+                return _separable(shares[:-1]) if is_fitted else Verdict()
+    if point.rules_out and is_flat:
+        free = objective.moving > objective.penalty.at_bound(point.theta)
+        if schedule.has_room(objective.rows, [int(free.sum())]):
+            shares, is_fitted = _open(objective, point, probe, free)
+            if shares.any():
+                return Verdict(Outcome.CONVERGED if is_fitted else None)
     return Verdict(None if point.moved_far else Outcome.CONVERGED)
+
+
+def _open(
+    objective: Objective, point: Point, probe: Probe, among: Mask
+) -> tuple[Floats, bool]:
+    """Return the shares in the open directions, and whether the rest is fitted."""
+    shares, rest = separation.open_directions(objective, point.theta, probe, among)
+    probe = probe._replace(move=rest, far=1 / 2)
+    is_open = bool(shares.any())
+    return shares, is_open and not objective(point.theta, probe=probe).moved_far
 
 
 def as_stored(
@@ -153,7 +195,7 @@ def may_pass(
     plan, tol = step.metric.estimate.plan, max(tol, DEFAULT_TOL)
     if expected > MARGIN**0.5 * tol**2 * point.cost:
         return False
-    if plan.is_complete or (objective.has_minimum and not plan.coupled):
+    if plan.is_complete or (objective.penalty.has_strength and not plan.coupled):
         return plan.is_complete
     left = gap_left(objective, point, propose(objective, point, step.metric))
     return left * expected <= goal(objective, point.cost, tol) * step.decrement
@@ -163,7 +205,8 @@ def probe(objective: Objective, move: Floats, tol: float) -> Probe:
     """Return the probe of a move from where P was estimated."""
     # Then no two scores of a row move apart by 1. With no penalty people read the
     # digits, and a Newton step leaves an error of about its square.
-    far = 1 / 2 if objective.has_minimum else min(1 / 2, max(tol, DEFAULT_TOL) ** 0.5)
+    is_read = objective.is_plain_likelihood
+    far = min(1 / 2, max(tol, DEFAULT_TOL) ** 0.5) if is_read else 1 / 2
     # A class is ruled out once it adds nothing to the cost at the default `tol`.
     return Probe(move, far, DEFAULT_TOL**2, objective.rows.weights.present[0])
 
@@ -196,13 +239,13 @@ def gap_left(objective: Objective, point: Point, step: Step) -> float:
 
 def _slope_left(part: Matrix, point: Point, move: Floats) -> Floats:
     """Return the subgradient of the undamped quadratic model, after a move."""
-    entries, hessian, l1, face = part
+    entries, hessian, kinks, face = part
     assert face
     left: Floats = hessian.informative(point.gradient.take(entries)) - hessian.times(
         move
     )
-    if l1 is not None:
-        left = subgradient(point.theta.take(entries) - move, left, l1)
+    if kinks:
+        left = kinks.slope(kinks.moved(point.theta.take(entries), move), left)
     # A second solve removes what damping left, unless damping outweighs H there.
     again: Floats = np.zeros(len(entries))
     again[face.free] = face.solve(left[face.free])
@@ -217,10 +260,13 @@ def _gap_of(
     if not np.count_nonzero(slope):
         return 0.0
     curvature = objective.convexity[:-1] + least + objective.flat[:-1]
-    gap = np.vdot(slope, slope / curvature) / 2
+    halves = slope / curvature / 2
+    gap = np.vdot(slope, halves)
     if objective.penalty.has_l1:
-        furthest = (np.abs(slope) / l1).max() * point.cost
-        gap = min(gap, abs(np.vdot(slope, point.theta[:-1])) + furthest)
+        own = slope * (l1 > 0)
+        furthest = (np.abs(own) / l1).max(where=l1 > 0, initial=0) * point.cost
+        others = np.vdot(slope - own, halves)
+        gap = min(gap, abs(np.vdot(own, point.theta[:-1])) + furthest + others)
     return float(gap)
 
 

@@ -57,7 +57,7 @@ def backtrack(
         )
         share = np.fmax(np.fmin(parabola, 1 - beyond_corner), short_of_corner)
         eta *= float(np.fmax(share, SUFFICIENT_DECREASE))
-        theta = point.theta - eta * step.move
+        theta = objective.penalty.moved(point.theta, eta * step.move)
         if not eta * step.decrement > 0 or np.array_equal(theta, point.theta):
             return 0.0, point.bare
         trial = objective(theta)

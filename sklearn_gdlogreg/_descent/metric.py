@@ -16,7 +16,7 @@ from sklearn_gdlogreg._objective import hessian
 from sklearn_gdlogreg._objective.columns import typical_size
 from sklearn_gdlogreg._objective.hessian import Estimate, Plan
 from sklearn_gdlogreg._objective.objective import Objective
-from sklearn_gdlogreg._objective.penalty import Penalty, soft_threshold
+from sklearn_gdlogreg._objective.penalty import Penalty, Piece
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
 
@@ -29,15 +29,15 @@ class Part(Protocol):
     """Some entries of P. Each method adds its move into `out`."""
 
     def solve(self, gradient: Floats, out: Floats) -> None:
-        """Add `P·gradient`. Under L1 it is over the face of the last proximal step."""
+        """Add `P·gradient`. Among kinks it is over the face of the last step."""
 
     def proximal(
         self, theta: Floats, gradient: Floats, floor: Floats, out: Floats
     ) -> Self:
         """Add the proximal step, and return its face. `floor` bounds the diagonal."""
 
-    def walk(self, theta: Floats, move: Floats, signs: Floats, out: Floats) -> None:
-        """Add what to take from `theta + move`, so that no weight changes sign."""
+    def walk(self, theta: Floats, move: Floats, piece: Piece, out: Floats) -> None:
+        """Add what to take from `theta + move`, so that no weight leaves its piece."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Centred:
     centre: Floats
     inverse: Floats  # of each weight's curvature, or 0 if it does not move
     intercept_inverse: Floats
-    l1: Floats
+    penalty: Penalty
     basis: Floats | None = None  # in which the weights' curvature is diagonal
     held: Array = 0.0  # the L2 term's part in it
     free: Mask | None = None
@@ -84,8 +84,7 @@ class Centred:
             held = (objective.penalty.l2[:-1].T @ basis**2).T
         else:
             inverse = moving[:-1] / (scale * spread + extra)
-        l1 = objective.penalty.l1[:-1]
-        return cls(centre, inverse, moving[-1] / total, l1, basis, held)
+        return cls(centre, inverse, moving[-1] / total, objective.penalty, basis, held)
 
     def _add(self, dw: Floats, db: Floats | float, out: Floats) -> None:
         out[:-1] += dw
@@ -104,16 +103,18 @@ class Centred:
     def proximal(
         self, theta: Floats, gradient: Floats, floor: Floats, out: Floats
     ) -> Self:
-        """Add the proximal step, which is a soft threshold."""
-        w = theta[:-1] - self.inverse * (gradient[:-1] - self.centre * gradient[-1])
-        w = soft_threshold(w, self.inverse * self.l1)
-        self._add(theta[:-1] - w, gradient[-1] * self.intercept_inverse, out)
-        return replace(self, free=w != 0)
+        """Add the proximal step, which is a soft threshold and a projection."""
+        end, eta = theta.copy(), np.zeros(theta.shape)
+        end[:-1] -= self.inverse * (gradient[:-1] - self.centre * gradient[-1])
+        eta[:-1] = self.inverse
+        end = self.penalty.prox(end, eta)
+        self._add((theta - end)[:-1], gradient[-1] * self.intercept_inverse, out)
+        return replace(self, free=~self.penalty.at_kink(end)[:-1])
 
-    def walk(self, theta: Floats, move: Floats, signs: Floats, out: Floats) -> None:
-        """Add the overshoot of the weights past zero."""
-        end = (theta + move)[:-1]
-        self._add(np.where((signs[:-1] * end < 0) & (self.inverse > 0), end, 0), 0, out)
+    def walk(self, theta: Floats, move: Floats, piece: Piece, out: Floats) -> None:
+        """Add the overshoot of the weights past their kinks."""
+        end = theta + move
+        self._add((end - end.clip(*piece))[:-1] * (self.inverse > 0), 0, out)
 
     def scaled(self, factor: float) -> Self:
         """Return P times a factor."""
@@ -126,15 +127,15 @@ class Matrix(NamedTuple):
 
     entries: Indices
     hessian: Hessian
-    l1: Floats | None
+    kinks: Penalty | None  # of the entries, if the penalty has any
     face: Face | None
 
     @classmethod
     def of(cls, objective: Objective, entries: Indices, hessian: Hessian) -> "Matrix":
-        """Factor a Hessian. Under L1 that waits until the face is known."""
-        if objective.penalty.has_l1:
-            l1 = objective.penalty.l1.take(entries // objective.rows.n_outputs)
-            return cls(entries, hessian, l1, None)
+        """Factor a Hessian. Among kinks that waits until the face is known."""
+        if objective.penalty.has_kinks:
+            kinks = objective.penalty.take(entries // objective.rows.n_outputs)
+            return cls(entries, hessian, kinks, None)
         return cls(
             entries,
             hessian,
@@ -147,7 +148,7 @@ class Matrix(NamedTuple):
         if not self.face:
             return
         free, values = self.face.free, gradient.take(self.entries)
-        if self.l1 is None:
+        if not self.kinks:
             out.ravel()[self.entries] += self.face.solve(
                 self.hessian.informative(values)
             )
@@ -158,22 +159,22 @@ class Matrix(NamedTuple):
         self, theta: Floats, gradient: Floats, floor: Floats, out: Floats
     ) -> Self:
         """Add the proximal step, which an active set finds."""
-        entries, hessian, l1, face = self
-        assert l1 is not None
+        entries, hessian, kinks, face = self
+        assert kinks
         damping = hessian.damping
         if floor.size:
             damping = np.maximum(damping, floor.take(entries) - hessian.diagonal)
         x, slope = theta.take(entries), hessian.informative(gradient.take(entries))
-        end, face = active_set.minimise(hessian, damping, l1, x, slope, face)
+        end, face = active_set.minimise(hessian, damping, kinks, x, slope, face)
         out.ravel()[entries] += x - end
         return self._replace(face=face)
 
-    def walk(self, theta: Floats, move: Floats, signs: Floats, out: Floats) -> None:
-        """Add the difference that holding weights at zero makes, to the others too."""
+    def walk(self, theta: Floats, move: Floats, piece: Piece, out: Floats) -> None:
+        """Add the difference that holding weights at kinks makes, to others too."""
         assert self.face
         free = self.entries[self.face.free]
         x, step = theta.take(free), move.take(free)
-        out.ravel()[free] += x + step - self.face.walk(x, step, signs.take(free))[0]
+        out.ravel()[free] += x + step - self.face.walk(x, step, piece.take(free))[0]
 
 
 @dataclass(frozen=True)
@@ -243,7 +244,7 @@ class Metric:
     def proximal(
         self, theta: Floats, gradient: Floats, floor: Floats
     ) -> tuple[Floats, Self]:
-        """Return the step to the minimum of model plus L1 term, and P on its face."""
+        """Return the step to the minimum of model plus penalty, and P on its face."""
         move = np.zeros(gradient.shape)
         matrices = [
             part.proximal(theta, gradient, floor, move) for part in self.matrices
@@ -251,11 +252,11 @@ class Metric:
         centred = [part.proximal(theta, gradient, floor, move) for part in self.centred]
         return move, type(self)(self.estimate, matrices, centred)
 
-    def walk(self, theta: Floats, move: Floats, signs: Floats) -> Floats:
-        """Return `theta + move`, with any weight that would lose its sign left at 0."""
+    def walk(self, theta: Floats, move: Floats, piece: Piece) -> Floats:
+        """Return `theta + move`, with any weight that meets a kink left there."""
         excess = np.zeros(theta.shape)
         for part in self.parts:
-            part.walk(theta, move, signs, excess)
+            part.walk(theta, move, piece, excess)
         return theta + move - excess
 
 
@@ -270,8 +271,8 @@ def grams(objective: Objective, estimate: Estimate) -> list[tuple[Indices, Gram]
     if plan.coupled and k > 1:
         rows, groups = [np.concatenate(rows)], [np.concatenate(groups)]
     # The gradient is no better than the pass, and damping keeps its rounding small.
-    # Under L1 a step runs along flat directions to a zero, and loses as many digits.
-    least = 100 * DAMPING if objective.penalty.has_l1 else DAMPING
+    # A step may run along flat directions to a kink, and lose as many digits.
+    least = 100 * DAMPING if objective.penalty.has_kinks else DAMPING
     share, found = max(least, objective.rows.epsilon), []
     for chosen, entries, matrix in zip(rows, groups, estimate.matrices, strict=False):
         if not objective.fit_intercept or objective.fixed_plan:

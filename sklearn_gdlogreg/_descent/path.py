@@ -9,9 +9,12 @@ from scipy.special import entr
 
 from sklearn_gdlogreg._descent.solution import Limits, Solution
 from sklearn_gdlogreg._descent.solve import solve
+from sklearn_gdlogreg._descent.stages import AUTO_PASSES
 from sklearn_gdlogreg._descent.transforms import Problem, Setting
+from sklearn_gdlogreg._objective.penalty import Constraints
 from sklearn_gdlogreg._types import Floats
 
+NULL_TOL = 1e-6  # the pulls on a null model are no better than its fit
 N_RECALLED = 3  # solutions beside the first, which is enough to turn back to the best
 
 
@@ -68,20 +71,47 @@ def _lightened(solution: Solution) -> Solution:
     return solution
 
 
-def _variances(problem: Problem) -> Floats:
-    """List the variances of the columns that vary, or 1 if none does."""
+def _variances(problem: Problem, power: int) -> Floats:
+    """List the penalised columns' variances, as if each had a factor of 1.
+
+    The penalty goes with this power of a weight. There is a 1 if no column varies.
+    """
     variance = problem.columns.about(problem.fit_intercept).variance[:, 0]
+    if (factor := problem.constraints.factor) is not None:
+        variance = (
+            np.where(factor > 0, factor, np.inf)[:-1, 0] ** (-2 / power) * variance
+        )
     return variance[variance > 0] if variance.any() else np.ones(1)
 
 
-def strongest_alpha(problem: Problem, l1_ratio: float) -> float:
+def null_model(problem: Problem) -> Floats:
+    """Return where an endless penalty leaves the weights, and what fits beside them.
+
+    With nothing else to fit, the intercept stays 0, which `pulls` makes up for.
+    """
+    zero = problem.project(
+        np.zeros((problem.rows.shape[1] + 1, problem.rows.n_outputs))
+    )
+    (factor, bounds), held = problem.constraints, zero[:, :1]
+    is_free = np.zeros(held.shape, bool) if factor is None else factor == 0
+    if not (problem.rows.has_offset or zero.any() or is_free[:-1].any()):
+        return zero
+    is_free[-1] = True
+    lower, upper = (np.where(is_free, end, held) for end in bounds or (-np.inf, np.inf))
+    pinned = problem.under(Constraints(None, (lower, upper)))
+    limits = Limits(AUTO_PASSES, NULL_TOL)
+    return solve(pinned, Setting("auto", 0, 0), zero, limits).theta.astype(float)
+
+
+def strongest_alpha(problem: Problem, l1_ratio: float, null: Floats) -> float:
     """Return the alpha where the first weight leaves zero, or under L2 nearly zero."""
     total = problem.total_weight
     if not l1_ratio:  # 100 times the loss's curvature, which the trace bounds
-        return 100 * total * float(_variances(problem).sum()) / 4
-    zero = np.zeros((problem.rows.shape[1] + 1, problem.rows.n_outputs))
-    pull = float(np.abs(problem.pulls(zero)).max()) or 1.0
-    return float(pull * total / l1_ratio * (1 + problem.rows.epsilon**0.5))
+        return 100 * total * float(_variances(problem, 2).sum()) / 4
+    strengths = problem.entry_strengths(null)
+    pull = float(strengths.max(where=strengths < np.inf, initial=0)) or 1.0
+    error = problem.rows.epsilon**0.5 + NULL_TOL * null.any()
+    return float(pull * total / l1_ratio * (1 + error))
 
 
 def typical_alpha(problem: Problem) -> float:
@@ -90,13 +120,18 @@ def typical_alpha(problem: Problem) -> float:
     It is a thousandth of the curvature that the loss would have if all columns were
     like the median one.
     """
-    variances = _variances(problem)
+    variances = _variances(problem, 2)
     return problem.total_weight * float(np.median(variances)) * len(variances) / 4000
 
 
-def spaced_alphas(problem: Problem, l1_ratio: float, count: int) -> Floats:
-    """Place penalties from a model of zeros to one that they hardly hold back."""
-    strongest, variances = strongest_alpha(problem, l1_ratio), _variances(problem)
+def spaced_alphas(
+    problem: Problem, l1_ratio: float, count: int, null: Floats
+) -> Floats:
+    """Place penalties from the null model to one that they hardly hold back."""
+    strongest, variances = (
+        strongest_alpha(problem, l1_ratio, null),
+        _variances(problem, 1),
+    )
     n_rows, n_columns = problem.rows.shape
     if not l1_ratio:
         weakest = typical_alpha(problem) / 1000
@@ -120,7 +155,9 @@ def holds_back_a_column(problem: Problem, theta: Floats, loss: float) -> bool:
 
 def shuts_out_most(problem: Problem, l1_alpha: float, loss: float) -> bool:
     """Say whether an L1 term exceeds what chance pulls on a usual column."""
-    variance = np.median(_variances(problem)) * min(loss, 1 / 4) / problem.rows.shape[0]
+    variance = (
+        np.median(_variances(problem, 1)) * min(loss, 1 / 4) / problem.rows.shape[0]
+    )
     return bool(l1_alpha / problem.total_weight > variance**0.5)
 
 
@@ -134,9 +171,10 @@ def can_gain(problem: Problem, solution: Solution, gain: float, n_updates: int) 
     return bool(solve(problem, Setting("auto", 0, 0), start, limits).costs[-1] < target)
 
 
-def null_loss(problem: Problem) -> float:
-    """Return the loss of a model with no weights: the entropy of the classes."""
-    k, objective = problem.rows.n_classes, problem.objective(Setting("auto", 0, 0))
-    zero = np.zeros((problem.rows.shape[1] + 1, problem.rows.n_outputs))
-    shares = np.clip(1 / k - objective(zero).gradient[-1], 0, 1)
+def null_loss(problem: Problem, null: Floats) -> float:
+    """Return the loss of the null model, which at zero is the classes' entropy."""
+    k, point = problem.rows.n_classes, problem.objective(Setting("auto", 0, 0))(null)
+    if null.any() or problem.rows.has_offset:
+        return point.cost
+    shares = np.clip(1 / k - point.gradient[-1], 0, 1)
     return float(entr(shares).sum() + entr(max(1 - shares.sum(), 0)))

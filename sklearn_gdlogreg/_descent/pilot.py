@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from sklearn_gdlogreg._data.rows import PART_TIME, pass_time
 from sklearn_gdlogreg._descent import auto
 from sklearn_gdlogreg._descent.certificate import DEFAULT_TOL
@@ -17,7 +15,7 @@ from sklearn_gdlogreg._types import Floats
 THINNING = 16  # so that all steps on the sample cost less than one pass
 
 
-def pilot(objective: Objective) -> tuple[Floats, float] | None:
+def pilot(objective: Objective, start: Floats) -> tuple[Floats, float] | None:
     """Fit a sample, and return its parameters and how far off their cost may be.
 
     There is none if it would not save the passes that it costs.
@@ -33,15 +31,16 @@ def pilot(objective: Objective) -> tuple[Floats, float] | None:
     # The same L2 term on less evidence, and an L1 term that keeps pace with its noise.
     scale = (objective.total_weight / sample.weights.totals).item()
     l1, l2 = objective.penalty.l1 * scale**0.5, objective.penalty.l2 * scale
+    bounds = objective.penalty.bounds
     # A rare column has too few rows here to earn a score of much more than 2.
     l2[:-1] += (reach(sample) / 2) ** 2 / n_sampled
-    objective = replace(objective, rows=sample, penalty=Penalty(l1, l2))
+    objective = replace(objective, rows=sample, penalty=Penalty(l1, l2, bounds))
 
     def is_near(n_iter: int, cost: float, _: object) -> bool:
         return n_iter > 0 and log.costs[-2] - cost < THINNING * noise
 
     log = Log(Limits(THINNING, None, [is_near]))
-    state = State.start(objective, np.zeros((rows.shape[1] + 1, k)), effort=1 / 4)
+    state = State.start(objective, start, effort=1 / 4)
     log.note(state.point)
     state, verdict = auto.descend(objective, state, DEFAULT_TOL, log, log.note)
     # A sample that is nearly separable has flung its weights.

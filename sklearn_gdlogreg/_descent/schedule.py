@@ -81,7 +81,7 @@ def _options(objective: Objective, point: Point) -> Iterator[tuple[Plan, float]]
     k, penalty = objective.rows.n_outputs, objective.penalty
     every = [objective.live] * k
     yield _plan(every, True, "frozen"), 1 / 4 if penalty.has_l1 and k == 1 else 1
-    if penalty.has_l1:
+    if penalty.has_kinks:
         sets = _working_sets(objective, point)
         if k > 1:
             yield _plan(sets, True, "frozen", is_working_set=True), 1
@@ -101,6 +101,9 @@ def _pulls(objective: Objective, point: Point, share: float) -> Floats:
     l1, columns = objective.penalty.l1[:-1], objective.columns
     excess: Floats = columns.mean * point.gradient[-1]
     excess -= point.gradient[:-1]
+    if bounds := objective.penalty.bounds:
+        ahead = np.where(excess < 0, bounds[0][:-1], bounds[1][:-1])
+        excess *= point.theta[:-1] != ahead
     np.abs(excess, out=excess)
     excess -= share * l1
     excess *= objective.inverse_scale
@@ -120,10 +123,10 @@ def is_outgrown(
 
 
 def _working_sets(objective: Objective, point: Point) -> list[Indices]:
-    """List each output's nonzero weights, and the zeros that pull hardest."""
+    """List each output's free weights, and those at kinks that pull hardest."""
     # A twin of a used column pulls by just l1, and may tip over that at any time.
     excess = _pulls(objective, point, 0.99)
-    is_used = point.theta[:-1] != 0
+    is_used = (objective.moving > objective.penalty.at_kink(point.theta))[:-1]
     is_waiting, sets = (excess > 0) > is_used, []
     for k, pull in enumerate(excess.T):
         used, waiting = is_used[:, k].nonzero()[0], is_waiting[:, k].nonzero()[0]

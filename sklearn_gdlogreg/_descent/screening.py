@@ -28,7 +28,7 @@ class Screen(NamedTuple):
     kept: Mask
     narrow: Transform
     l1: float
-    pulls: Floats  # the largest of each column's outputs
+    pulls: Floats  # the largest of each column's outputs, over its penalty factor
 
 
 def minimise(
@@ -44,7 +44,7 @@ def minimise(
     if not _fits(theta, room):
         return stages.minimise(problem, setting, theta, earlier, log)
     screen: Screen | None = earlier.screen if earlier else None
-    pulls = screen.pulls if screen else _largest_pulls(problem, theta)
+    pulls = screen.pulls if screen else problem.entry_strengths(theta)
     while _fits(theta, room):
         used = theta[:-1].any(axis=1)
         # The strong rule: a pull changes no faster than the penalty does.
@@ -56,7 +56,7 @@ def minimise(
         n_updates, before = max(MIN_ROUND, len(log.costs)), theta
         earlier = _go_on(screen.narrow, setting, theta, earlier, log, n_updates)
         theta = earlier.theta.astype(float)
-        pulls = _largest_pulls(problem, theta)
+        pulls = problem.entry_strengths(theta)
         screen = screen._replace(l1=l1, pulls=pulls)
         is_whole = not ((pulls > l1) > screen.kept).any()
         if is_whole and earlier.outcome is not Outcome.OUT_OF_ITERATIONS:
@@ -82,11 +82,6 @@ def _room(problem: Problem, is_warm: bool) -> int:
 def _fits(theta: Floats, room: int) -> bool:
     """Say whether the columns in use leave some of the room to newcomers."""
     return bool(room and theta[:-1].any(axis=1).sum() < 3 / 4 * room)
-
-
-def _largest_pulls(problem: Problem, theta: Floats) -> Floats:
-    largest: Floats = np.abs(problem.pulls(theta)).max(axis=1)
-    return largest
 
 
 def _choose(pulls: Floats, used: Mask, n_likely: int, room: int) -> Mask:
@@ -120,4 +115,8 @@ def _go_on(
         narrow.problem, setting, narrow.forward(theta), earlier, own
     )
     costs = np.array([*log.costs[:-1], found.costs[-1]])
-    return replace(found, theta=narrow.backward(found.theta), costs=costs)
+    theta, columns = (
+        narrow.backward(found.theta),
+        narrow.original_columns(found.separating),
+    )
+    return replace(found, theta=theta, costs=costs, separating=columns)

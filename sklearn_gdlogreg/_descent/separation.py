@@ -10,24 +10,27 @@ import numpy as np
 
 from sklearn_gdlogreg._descent import metric
 from sklearn_gdlogreg._objective.evaluate import Probe
-from sklearn_gdlogreg._objective.hessian import Plan
+from sklearn_gdlogreg._objective.hessian import Plan, plan_for
 from sklearn_gdlogreg._objective.objective import Objective
 from sklearn_gdlogreg._objective.penalty import Penalty
 from sklearn_gdlogreg._objective.weighing import counted
-from sklearn_gdlogreg._types import Floats
+from sklearn_gdlogreg._types import Floats, Mask
 
 
 def open_directions(
-    objective: Objective, theta: Floats, probe: Probe
+    objective: Objective, theta: Floats, probe: Probe, among: Mask
 ) -> tuple[Floats, Floats]:
-    """Return each parameter's share in them, and the probe's move without them."""
+    """Return each parameter's share in them, and the probe's move without them.
+
+    They move the intercept and the weights marked `among`, and no others.
+    """
     rows, k, none = objective.rows, objective.rows.n_outputs, 0 * objective.penalty.l2
     rows = rows.viewed(np.float64, rows.view.origin)
     loss = replace(objective, rows=rows, penalty=Penalty(none, none))
 
     def redundant(least: float) -> tuple[Floats, Floats]:
         """Return a basis of what the classes with this probability leave open."""
-        plan = Plan([loss.live] * k, True, "frozen", 1.0, counted(least, probe.present))
+        plan = plan_for(among, counted(least, probe.present))
         ((entries, gram),) = metric.grams(loss, loss.estimate(theta, plan))
         directions = metric.root(loss, theta, plan, entries, gram).redundant
         basis, scale = np.zeros((theta.size, directions.shape[1])), np.ones(theta.size)
@@ -58,6 +61,8 @@ def open_weights(objective: Objective, theta: Floats, ruled_out: float) -> Float
     plan = Plan([], False, "diagonal", 1.0, counted(ruled_out, present))
     diagonal = objective.estimate(theta, plan).diagonal
     assert diagonal
-    unused = (diagonal.spread == 0) & (diagonal.centre == 0) & objective.moving[:-1]
+    unused = (
+        (diagonal.spread == 0) & (diagonal.centre == 0) & objective.endless(theta)[:-1]
+    )
     marks: Floats = 1.0 * (unused & present[-unused.shape[1] :])
     return marks

@@ -30,6 +30,7 @@ def solve(
     """Fit one model from parameters (columns + 1, outputs), or from an earlier fit."""
     earlier = start if isinstance(start, Solution) else None
     start = start.theta.astype(float) if isinstance(start, Solution) else start
+    start = problem.project(start)
     if setting.learning_rate != "auto":
         return solve_together(problem, [setting], start, limits)[0]
     log = Log(limits)
@@ -59,6 +60,7 @@ def solve_together(
             minima[setting] = solve(by_fold[setting.fold], setting, near, patient)
         return minima[setting]
 
+    start = problem.project(start)
     limit = 0 if (alphas * ratios).any() else EXACT_CONDITION
     reduced = problem.reduced(start, len(settings), limits.max_iter, limit)
     narrow, forward, backward, _ = reduced or Transform(problem)
@@ -77,11 +79,12 @@ def solve_together(
 
 def _one_class(problem: Problem, setting: Setting, start: Floats, log: Log) -> Solution:
     """Raise the only class's intercept until the others' probabilities round away."""
-    certain, objective = np.zeros_like(start), problem.objective(setting)
+    certain, objective = problem.project(0 * start), problem.objective(setting)
     present = problem.rows.weights.present[0, -start.shape[1] :]
     certain[-1] = np.log(problem.rows.epsilon) * (1 - 2.0 * present)
     for candidate in (start, certain):
         if not log.stop:
-            theta = candidate.astype(problem.rows.dtype)
-            log.record(objective(candidate).cost, partial(np.asarray, theta))
+            cost = objective(candidate).cost
+            theta = problem.stored(candidate, max(cost, problem.rows.epsilon))
+            log.record(cost, partial(np.asarray, theta))
     return Solution(theta, np.array(log.costs), log.stop or Outcome.SEPARABLE)

@@ -78,6 +78,7 @@ def minimise(
             record(began := state.point)
         elif earlier and theta.any():  # so the rows' own curvature can be trusted
             start = transform.forward(theta) * objective.moving
+            start = objective.penalty.project(start)
             record((state := State.start(objective, start, DEFAULT_TOL**0.5)).point)
         else:
             state = _first_state(objective, transform.forward(theta), log, record)
@@ -98,7 +99,7 @@ def minimise(
         problem.stored(theta, cost),
         np.array([*log.costs[:-1], cost]),
         outcome,
-        _original_columns(verdict.separating, transform),
+        transform.original_columns(verdict.separating),
         resume=first if outcome is Outcome.CONVERGED and not exact else None,
     )
 
@@ -133,33 +134,26 @@ def _first_state(
     objective: Objective, theta: Floats, log: Log, record: auto.Recorder
 ) -> State:
     """Evaluate a start, and make the first move if no step would find it."""
-    zero = Point(0 * theta, objective.cost_at_zero, gradient=theta)
-    if not theta.any() and log.limits.max_iter and (found := pilot(objective)):
+    penalty = objective.penalty
+    is_zero = np.array_equal(theta, penalty.project(0 * theta))
+    if is_zero and log.limits.max_iter and (found := pilot(objective, theta)):
         state = State.start(objective, found[0], least=found[1] ** 0.5)
-        if state.point.cost < zero.cost:
-            record(zero)
+        if state.point.cost < objective.zero.cost:
+            record(objective.zero)
             if log.stop:
                 return State.start(objective, theta)
             record(state.point)
             return state
     state = State.start(objective, theta)
     record(state.point)
-    if theta.any() and not log.stop:
-        constant = ~objective.moving[:-1, 0]
-        tidy = shift(constant * objective.columns.mean[:, 0], theta) * objective.moving
-        tidy = tidy if objective.penalty.has_l1 else without_shared(tidy)
-        tidy *= state.point.cost <= zero.cost  # a worse start is left for zero
+    if not (is_zero or log.stop):
+        idle = (theta - objective.zero.theta) * ~objective.moving
+        tidy = np.where(objective.moving, theta, objective.zero.theta)
+        tidy[-1] += shift(objective.columns.mean[:, 0], idle)[-1]
+        tidy[penalty.smooth] = without_shared(tidy[penalty.smooth])
+        if state.point.cost > objective.zero.cost:  # a worse start is left for zero
+            tidy = objective.zero.theta
         beyond_float32 = np.abs(tidy - theta).max() > 1e-6 * np.abs(theta).max()
-        if beyond_float32 or theta[:-1][constant].any():
+        if beyond_float32 or idle[:-1].any():
             record((state := State.start(objective, tidy)).point)
     return state
-
-
-def _original_columns(columns: tuple[int, ...], transform: Transform) -> list[int]:
-    """Undo the dropping of empty columns, in a list of columns."""
-    if not columns:
-        return []
-    ranks = np.zeros((transform.problem.rows.shape[1] + 1, 1))
-    ranks[list(columns), 0] = np.arange(len(columns), 0, -1)
-    order = np.argsort(-transform.backward(ranks)[:-1, 0])
-    return [int(column) for column in order[: len(columns)]]

@@ -58,7 +58,7 @@ class State(NamedTuple):
 
         `least` is the smallest probability that a row's own class is taken to have.
         """
-        guess = Point(theta, objective.cost_at_zero, gradient=theta)
+        guess = Point(theta, objective.cost_of_chance, gradient=theta)
         choice = schedule.choose(objective, guess, 0, effort)
         if needs_gradient := choice.plan.is_working_set:
             point = objective(theta)
@@ -95,7 +95,7 @@ class State(NamedTuple):
     def resumed(self, objective: Objective, point: Point, before: Penalty) -> Self:
         """Go on under another penalty, with what the passes so far have paid for."""
         bought_at, choice = self.bought_at, self.choice
-        if self.P.estimate.plan.is_complete or objective.penalty.has_l1:
+        if self.P.estimate.plan.is_complete or objective.penalty.has_kinks:
             choice = schedule.choose(objective, point, bought_at, 1)
         if choice.plan.is_working_set or self.choice.plan.is_working_set:
             return self.estimated_at(objective, point, choice)._replace(

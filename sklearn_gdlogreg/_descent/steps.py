@@ -1,4 +1,4 @@
-"""Turn a gradient into a step: `P·gradient`, or its proximal form under L1."""
+"""Turn a gradient into a step: `P·gradient`, or its proximal form among kinks."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Step(NamedTuple):
 
     move: Floats
     decrement: float  # gᵀPg, which is twice the fall in cost that P predicts
-    metric: Metric  # under L1, on the face that the step ends on
+    metric: Metric  # among kinks, on the face that the step ends on
     is_plain: bool  # with no correction and no caution
 
 
@@ -38,7 +38,7 @@ def propose(
     objective: Objective, point: Point, P: Metric, pairs: Pairs = (), caution: float = 0
 ) -> Step:
     """Return the step of P, corrected by the pairs."""
-    if objective.penalty.has_l1:
+    if objective.penalty.has_kinks:
         return _proximal_step(objective, point, P, pairs, caution)
     move = without_shared(lbfgs.apply(pairs, P, point.gradient))
     return Step(move, abs(float(np.vdot(point.gradient, move))), P, not pairs)
@@ -47,10 +47,12 @@ def propose(
 def _proximal_step(
     objective: Objective, point: Point, P: Metric, pairs: Pairs, caution: float
 ) -> Step:
-    theta, gradient, l1 = point.theta, point.gradient, objective.penalty.l1
+    theta, gradient, penalty = point.theta, point.gradient, objective.penalty
+    l1 = penalty.l1
 
     def step(move: Floats) -> Step:
-        move[-1:] = without_shared(move[-1:])
+        if move.shape[1] > 1:
+            move[penalty.smooth] = without_shared(move[penalty.smooth])
         moved = (move != 0).ravel().nonzero()[0]  # under L1 they are few
         x, change = theta.take(moved), move.take(moved)
         shrinkage = l1.take(moved // theta.shape[1]) @ (np.abs(x) - np.abs(x - change))
@@ -59,7 +61,7 @@ def _proximal_step(
 
     floor = np.empty(0)
     if caution and P.matrices:  # L1 pulls on a weight however flat the loss is there
-        floor = np.abs(objective.penalty.slope(theta, gradient))
+        floor = np.abs(penalty.slope(theta, gradient))
         floor *= objective.reach * (caution / RADIUS)
     if P.centred and pairs:  # unscaled, a diagonal would zero far too many weights
         factor = lbfgs.scale(pairs, P, theta.shape)
@@ -69,11 +71,11 @@ def _proximal_step(
     plain = plain._replace(decrement=abs(plain.decrement))  # rounding may turn it
     if not pairs:
         return plain
-    # While no sign changes, the L1 term is linear and the pairs apply as they are.
-    target = theta - move
-    signs, free = np.sign(target) * (l1 > 0), (target != 0) | (l1 == 0)
+    # Between two kinks the L1 term is linear, and the pairs apply as they are.
+    target = penalty.moved(theta, move)
+    signs, free = np.sign(target), ~penalty.at_kink(target)
     slope = (gradient + l1 * signs) * free
     correction = P(slope) - lbfgs.apply_within(pairs, P, slope, np.flatnonzero(free))
-    corrected = step(theta - P.walk(target, correction, signs))
+    corrected = step(theta - P.walk(target, correction, penalty.piece(signs)))
     # A correction that loses nine tenths of the predicted fall has misled the step.
     return corrected if 10 * corrected.decrement > plain.decrement else plain

@@ -159,7 +159,8 @@ def _learn_auto(
     dtype = np.float64 if origin.any() else problem.rows.dtype
     chunk, forward, backward, _ = problem.viewed(dtype, origin)
     columns, alone = columns.minus(origin), chunk.objective(setting)
-    start = forward(start if setting.l1_ratio else without_shared(start))
+    start, smooth = forward(problem.project(start)).copy(), alone.penalty.smooth
+    start[smooth] = without_shared(start[smooth])
     past = _recall(seen, start, origin, columns, 1 - share, alone.penalty)
 
     # Each chunk is held back as by one more row. A few rows are always separable, and

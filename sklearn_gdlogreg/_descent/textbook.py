@@ -43,4 +43,4 @@ def descend(
             theta, gradient = theta[:, going], gradient[:, going]
 
         theta = theta - eta * gradient  # update
-        theta = objective.penalty.prox(theta, eta)  # L1, if there is any
+        theta = objective.penalty.prox(theta, eta)  # L1 and bounds, if there are any

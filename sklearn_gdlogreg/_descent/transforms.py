@@ -1,5 +1,6 @@
 """Weighted rows, and other coordinates in which they pose the same problem."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -10,7 +11,7 @@ from sklearn_gdlogreg._data.reduction import Map, keep_columns, reduce_columns
 from sklearn_gdlogreg._data.rows import PART_TIME, Rows, pass_time
 from sklearn_gdlogreg._objective.columns import Columns, survey
 from sklearn_gdlogreg._objective.objective import Objective
-from sklearn_gdlogreg._objective.penalty import Penalty
+from sklearn_gdlogreg._objective.penalty import Constraints, Penalty
 from sklearn_gdlogreg._objective.stability import stability_bound
 from sklearn_gdlogreg._types import Array, Floats, Mask
 
@@ -41,6 +42,15 @@ class Transform(NamedTuple):
             self.is_exact and other.is_exact,
         )
 
+    def original_columns(self, columns: Sequence[int]) -> list[int]:
+        """Undo the dropping of columns, in a list of columns."""
+        if not columns:
+            return []
+        ranks = np.zeros((self.problem.rows.shape[1] + 1, 1))
+        ranks[list(columns), 0] = np.arange(len(columns), 0, -1)
+        order = np.argsort(-self.backward(ranks)[:-1, 0])
+        return [int(column) for column in order[: len(columns)]]
+
 
 def shift(origin: Floats, theta: Floats) -> Floats:
     """Return the parameters that give the same scores on `X - origin`."""
@@ -56,14 +66,15 @@ class Problem:
 
     rows: Rows
     fit_intercept: bool
+    constraints: Constraints
     _survey: Columns | None = None
     _fold_of: tuple["Problem", int] | None = None
     _reduced: dict[float, Transform | None] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, rows: Rows, fit_intercept: bool) -> Self:
+    def of(cls, rows: Rows, fit_intercept: bool, constraints: Constraints) -> Self:
         """Survey the rows, which also refuses values that are not finite."""
-        return cls(rows, fit_intercept, survey(rows))
+        return cls(rows, fit_intercept, constraints, survey(rows))
 
     @cached_property
     def columns(self) -> Columns:
@@ -73,7 +84,16 @@ class Problem:
     def only(self, fold: int) -> Self:
         """Return the problem of one fold."""
         rows, columns = self.rows.only(fold), self.columns.fold(fold)
-        return type(self)(rows, self.fit_intercept, columns, (self, fold))
+        return type(self)(
+            rows, self.fit_intercept, self.constraints, columns, (self, fold)
+        )
+
+    def _on(self, rows: Rows, columns: Columns) -> "Problem":
+        return Problem(rows, self.fit_intercept, self.constraints, columns)
+
+    def under(self, constraints: Constraints) -> "Problem":
+        """Return the same rows under other constraints."""
+        return Problem(self.rows, self.fit_intercept, constraints, self.columns)
 
     @property
     def total_weight(self) -> float:
@@ -83,7 +103,12 @@ class Problem:
     def penalty(self, alpha: Array, l1_ratio: Array, fold: Array = 0) -> Penalty:
         """Return the penalty of one model, or of arrays of them."""
         total_weight = self.rows.weights.totals[fold] * self.rows.weights.unit
-        return Penalty.of(self.rows.shape[1], alpha / total_weight, l1_ratio)
+        strength = alpha / total_weight
+        return Penalty.of(self.rows.shape[1], strength, l1_ratio, self.constraints)
+
+    def project(self, theta: Floats) -> Floats:
+        """Return the nearest parameters within the bounds."""
+        return self.penalty(0, 0).project(theta) if self.constraints else theta
 
     def objective(self, setting: Setting) -> Objective:
         """Return the objective of one model."""
@@ -91,11 +116,19 @@ class Problem:
         return Objective(self.rows, penalty, self.fit_intercept, self.columns)
 
     def pulls(self, theta: Floats) -> Floats:
-        """Return the loss's slope in each weight, less what the intercept can take."""
-        gradient = self._loss(self.centred.forward(theta)).gradient
-        slopes: Floats = gradient[:-1] - self._loss.columns.mean * gradient[-1]
-        slopes *= self._loss.moving[:-1]
-        return slopes
+        """Return the loss's slope in each weight, less what intercept or bound take."""
+        loss = self._loss
+        gradient = loss(self.centred.forward(theta)).gradient
+        gradient[:-1] -= loss.columns.mean * gradient[-1]
+        gradient *= loss.moving
+        return loss.penalty.slope(theta, gradient)[:-1]
+
+    def entry_strengths(self, theta: Floats) -> Floats:
+        """Return for each column the L1 strength that would just hold it in place."""
+        largest: Floats = np.abs(self.pulls(theta)).max(axis=1)
+        if (factor := self.constraints.factor) is not None:
+            np.divide(largest, factor[:-1, 0], out=largest, where=largest > 0)
+        return largest
 
     @cached_property
     def _loss(self) -> Objective:
@@ -106,7 +139,9 @@ class Problem:
         chosen = kept.nonzero()[0]
         rows, forward, backward, _ = keep_columns(self.rows, chosen)
         columns = Columns(*(values[chosen] for values in self.columns))
-        narrow = Problem(rows, self.fit_intercept, columns)
+        narrow = Problem(
+            rows, self.fit_intercept, self.constraints.mapped(forward), columns
+        )
         return Transform(narrow, forward, backward, is_exact=False)
 
     def stability_bound(self, l2_alpha: float) -> float:
@@ -118,10 +153,10 @@ class Problem:
         """Return the problem on `X - origin`, computed on in this precision."""
         if origin is None or not origin.any():
             rows = self.rows.viewed(dtype, self.rows.view.origin)
-            return Transform(Problem(rows, self.fit_intercept, self.columns))
+            return Transform(self._on(rows, self.columns))
         rows, columns = self.rows.viewed(dtype, origin), self.columns.minus(origin)
         there, back = partial(shift, origin), partial(shift, -origin)
-        return Transform(Problem(rows, self.fit_intercept, columns), there, back)
+        return Transform(self._on(rows, columns), there, back)
 
     @cached_property
     def centred(self) -> Transform:
@@ -147,7 +182,7 @@ class Problem:
             return None
         # By the penalty's bound, a gradient that is off by e hides at most e² / 2λ.
         squares = np.sum(self.columns.mean_square)
-        l2 = self.penalty(setting.alpha, setting.l1_ratio).l2.max()
+        l2 = self.penalty(setting.alpha, setting.l1_ratio).l2[:-1].min()
         return (
             self._single
             if squares * np.finfo(np.float32).eps ** 2 < 1e-6 * l2
@@ -161,14 +196,16 @@ class Problem:
     @property
     def on_arrays(self) -> Transform:
         """Return the same problem without the kernels."""
-        return Transform(
-            Problem(self.rows.for_passes(0), self.fit_intercept, self.columns)
-        )
+        return Transform(self._on(self.rows.for_passes(0), self.columns))
 
     def reduced(
         self, start: Floats, n_models: int, n_passes: int, max_condition: float
     ) -> Transform | None:
         """Return a transform to fewer columns, if there is one that holds `start`."""
+        if self.constraints:  # they hold for the columns as they are, so none may mix
+            max_condition = 0
+            if self.project(0 * start).any():
+                return None
         if self._fold_of and max_condition not in self._reduced:
             whole, fold = self._fold_of  # no weight matters to it, so folds share it
             shared = whole.reduced(0 * start, n_models, n_passes, max_condition)
@@ -179,7 +216,12 @@ class Problem:
             work = n_models * n_passes, n_models * start.shape[1]
             found = reduce_columns(self.rows, *work, max_condition)
             self._reduced[max_condition] = found and Transform(
-                Problem(found.rows, self.fit_intercept), *found[1:]
+                Problem(
+                    found.rows,
+                    self.fit_intercept,
+                    self.constraints.mapped(found.project),
+                ),
+                *found[1:],
             )
         transform = self._reduced[max_condition]
         if transform and start[:-1].any():
@@ -197,4 +239,8 @@ class Problem:
         # Scores that are off by δ cost at most δ²/8, which may be a tenth of 1e-4.
         holds = terms * float(np.finfo(np.float32).eps) ** 2 / 8 <= 1e-5 * cost
         rounded = theta.astype(np.float32)
+        if self.constraints.bounds:
+            penalty = self.penalty(0, 0)
+            is_near = penalty.at_bound(theta) | (penalty.project(rounded) != rounded)
+            holds &= (rounded == theta)[is_near].all()
         return rounded if holds and np.isfinite(rounded).all() else theta

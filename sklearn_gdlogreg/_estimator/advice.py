@@ -1,6 +1,7 @@
 """What to tell a user whose fit did not converge."""
 
 import warnings
+from collections.abc import Sequence
 from inspect import currentframe
 from itertools import takewhile
 from traceback import walk_stack
@@ -35,8 +36,8 @@ TOO_FEW_AUTO_ITERATIONS = (
 )
 SEPARABLE = (
     "The classes are separable, wholly or in part, by {}. Without a penalty those "
-    "weights have no finite optimum, so their size is arbitrary. Set alpha above 0, "
-    "such as alpha=1, or drop or merge those columns."
+    "weights have no finite optimum, so their size is arbitrary. {}, or drop or merge "
+    "those columns."
 )
 STALLED = (
     "Gradient descent stalled before it could prove that it had converged, as rounding "
@@ -45,6 +46,11 @@ STALLED = (
 ONE_CLASS = (
     "Only one class has any weight, so the model learned to predict that class for "
     "every row. Check sample_weight and class_weight."
+)
+REDUNDANT = (
+    "The terms {} are redundant: each is constant, or a combination of the others. "
+    "Their rows hold NaN. Drop one column of each such set, as "
+    "OneHotEncoder(drop='first') does."
 )
 UNSCORED = (
     "The scorer gave NaN for every candidate, so the validation log loss chose. A fold "
@@ -64,16 +70,22 @@ def advice(
         return None
     if solution.outcome is Outcome.SEPARABLE:
         names = getattr(model, "feature_names_in_", range(problem.rows.shape[1]))
-        named = [names[column] for column in solution.separating[:MAX_NAMED]]
-        n_more = len(solution.separating) - len(named)
-        return SEPARABLE.format(
-            f"the columns {named}" + f" and {n_more} more" * (n_more > 0)
-        )
+        remedy = "Set alpha above 0, such as alpha=1"
+        if setting.alpha:
+            remedy = "Give them a penalty_factor above 0, or bound them"
+        return SEPARABLE.format(named_columns(names, solution.separating), remedy)
     if solution.outcome is not Outcome.OUT_OF_ITERATIONS:
         return STALLED if solution.outcome is Outcome.STALLED else None
     if setting.learning_rate == "auto":
         return TOO_FEW_AUTO_ITERATIONS
     return UNSCALED if is_unscaled(problem) else TOO_FEW_ITERATIONS
+
+
+def named_columns(names: Any, columns: Sequence[int]) -> str:
+    """Name the first few of some columns."""
+    named = [names[column] for column in columns[:MAX_NAMED]]
+    n_more = len(columns) - len(named)
+    return f"the columns {named}" + f" and {n_more} more" * (n_more > 0)
 
 
 def is_unscaled(problem: Problem) -> bool:

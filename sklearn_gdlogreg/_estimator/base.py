@@ -11,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.threads import own_threads
 from sklearn_gdlogreg._descent.solution import Limits, Monitor, Outcome, Solution
 from sklearn_gdlogreg._descent.transforms import Setting
@@ -19,13 +18,18 @@ from sklearn_gdlogreg._estimator import export
 from sklearn_gdlogreg._estimator.callbacks import CallbackSupportMixin, Task
 from sklearn_gdlogreg._estimator.dataset import Dataset
 from sklearn_gdlogreg._estimator.features import check_features
-from sklearn_gdlogreg._estimator.inputs import check_dataset
+from sklearn_gdlogreg._estimator.inputs import (
+    check_dataset,
+    check_offset,
+    require_weight,
+)
 from sklearn_gdlogreg._estimator.monitors import CallbackReporter, print_cost
 from sklearn_gdlogreg._estimator.parameters import check_values
 from sklearn_gdlogreg._estimator.prediction import Predictor
+from sklearn_gdlogreg._estimator.targets import check_offset_shape
 from sklearn_gdlogreg._types import Array, Floats
 
-FORMAT_VERSION = 2  # raise it when stored attributes change, and migrate on loading
+FORMAT_VERSION = 3  # raise it when stored attributes change, and migrate on loading
 RANDOM_START_SCALE = 0.01
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -71,6 +75,7 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
     coef_: Array
     intercept_: Floats
     _l1_ratio: float
+    _known_offset: Any = None  # of the rows that a search has a scorer predict
 
     def _fresh_start(self, data: Dataset) -> Floats:
         theta = np.zeros(data.parameter_shape)
@@ -91,34 +96,41 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
             )
         return Limits(self.max_iter, self.tol, monitors)
 
-    def _keep(self, solution: Solution, data: Dataset, setting: Setting) -> None:
-        """Make a solution the fitted model."""
+    def _keep(
+        self, solution: Solution, data: Dataset, setting: Setting, weight: float
+    ) -> None:
+        """Make a solution, which rows of so much weight led to, the fitted model."""
         self.__dict__.update(model_attributes(solution.theta, data))
         self.n_iter_ = np.array([solution.n_iter], dtype=np.int32)
         self.loss_curve_ = solution.costs
         self.converged_ = solution.converged
         self.alpha_ = setting.alpha
-        self._l1_ratio = setting.l1_ratio
+        self._l1_ratio, self._total_weight = setting.l1_ratio, weight
         self._diverged = solution.outcome is Outcome.RATE_TOO_LARGE
 
     def _predictor(self, n_columns: int) -> Predictor:
         return Predictor.of(self.coef_, self.intercept_, self.classes_, n_columns)
 
     @own_threads
-    def _predict(self, method: Callable[[Predictor, Matrix], Array], X: Any) -> Array:
+    def _predict(self, method: Callable[..., Array], X: Any, offset: Any) -> Array:
         if not hasattr(self, "coef_"):  # the check itself takes as long as one row
             check_is_fitted(self, "coef_")
         features = check_features(self, X, reset=False)
         predictor = self._predictor(features.n_columns)
-        return features.map(partial(method, predictor), len(predictor.classes))
+        n_classes = len(predictor.classes)
+        if (offset := self._known_offset if offset is None else offset) is not None:
+            check_offset_shape(offset := check_offset(X, offset), n_classes)
+        return features.map(partial(method, predictor), n_classes, offset)
 
-    def decision_function(self, X: Any) -> Array:
-        """Return the scores `X w + b`.
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """Return the scores `X w + b + offset`.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The rows to score.
+        offset : array-like shaped like the scores, default=None
+            Is added to the scores. None is 0, also after a fit that had an offset.
 
         Returns
         -------
@@ -126,54 +138,62 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
             For two classes, the log odds of `classes_[1]`. Like every prediction, it
             is lazy for a Dask input and on the device of a tensor.
         """
-        return self._predict(Predictor.decision_function, X)
+        return self._predict(Predictor.decision_function, X, offset)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
         """Return the most probable class of each row.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The rows to classify.
+        offset : array-like shaped like the scores, default=None
+            Is added to the scores. None is 0, also after a fit that had an offset.
 
         Returns
         -------
         labels : array of shape (n_samples,)
             For two classes, a probability of exactly 0.5 gives `classes_[1]`.
         """
-        return self._predict(Predictor.predict, X)
+        return self._predict(Predictor.predict, X, offset)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """Return the probability of each class.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The rows to classify.
+        offset : array-like shaped like the scores, default=None
+            Is added to the scores. None is 0, also after a fit that had an offset.
 
         Returns
         -------
         probabilities : array of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._predict(Predictor.predict_proba, X)
+        return self._predict(Predictor.predict_proba, X, offset)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
         """Return the logarithm of the probability of each class.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             The rows to classify.
+        offset : array-like shaped like the scores, default=None
+            Is added to the scores. None is 0, also after a fit that had an offset.
 
         Returns
         -------
         log_probabilities : array of shape (n_samples, n_classes)
             Finite even where a probability rounds to 0.
         """
-        return self._predict(Predictor.predict_log_proba, X)
+        return self._predict(Predictor.predict_log_proba, X, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None
+    ) -> float:
         """Return the accuracy.
 
         Parameters
@@ -184,6 +204,8 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
             Their true labels.
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts.
+        offset : array-like shaped like the scores, default=None
+            Is added to the scores. None is 0, also after a fit that had an offset.
 
         Returns
         -------
@@ -191,7 +213,9 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
             The share of rows that are classified right.
         """
         check_is_fitted(self, "coef_")
-        data = check_dataset(self, X, y, sample_weight, False)
+        data = check_dataset(self, X, y, sample_weight, False, offset=offset)
+        require_weight(data)
+        check_offset_shape(data.offset, len(self.classes_))
         right, total = own_threads(data.hits)(self._predictor(data.shape[1]).predict)
         return float(right / total)
 
@@ -256,5 +280,8 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
 
     def _migrated(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         """Return a state that was stored in some format version, in the current one."""
-        del version
+        if version < 3:
+            state |= {"penalty_factor": None, "bounds": None}
+            if "coef_" in state:  # a search did not note the weight of its rows
+                state["_total_weight"] = state.get("_seen", {}).get("weight")
         return state

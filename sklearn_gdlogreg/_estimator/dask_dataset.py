@@ -20,8 +20,8 @@ from sklearn_gdlogreg._data.distributed import (
     DaskRows,
     tree_sum,
 )
+from sklearn_gdlogreg._data.features import RowFunction
 from sklearn_gdlogreg._data.lineage import is_shuffled, unpaired
-from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.pairing import (
     Broadcast,
     paired_chunks,
@@ -49,7 +49,7 @@ class DaskDataset(Dataset):
         shape = sum(found.glance[0] for found in census), features.n_columns
         seen = [found.classes for found in census if len(found.classes)]
         classes, _ = targets.encode_labels(np.concatenate(seen or [[]]))
-        return cls(features, shape, classes, chunks, census)
+        return cls(features, shape, classes, inputs.get("offset"), chunks, census)
 
     def among(self, classes: Array) -> "DaskDataset":
         """Return the rows with their labels as positions in a wider set of classes."""
@@ -65,8 +65,8 @@ class DaskDataset(Dataset):
         )
         if [glance for glance, *_ in tallies] != [c.glance for c in self.census]:
             return self  # a function of the user's reorders them
-        known = self.features, self.shape, self.classes, self.chunks, self.census
-        return SortedDaskDataset(*known, by_weight, tallies)
+        known = self.features, self.shape, self.classes, self.offset
+        return SortedDaskDataset(*known, self.chunks, self.census, by_weight, tallies)
 
     @cached_property
     def _census_totals(self) -> Floats:
@@ -145,9 +145,9 @@ class DaskDataset(Dataset):
         """Return an input in memory, in the order of `host_labels`."""
         return self._gathered[1].get(name, values)
 
-    def apply(self, function: Callable[[Matrix], Array]) -> Array:
+    def apply(self, function: RowFunction) -> Array:
         """Return a function of the rows in memory, in the order of `host_labels`."""
-        return self._per_row(lambda chunk: function(chunk.X))
+        return self._per_row(lambda chunk: function(chunk.X, chunk.offset))
 
     def _per_row(self, function: Callable[[tasks.Chunk], Array]) -> Array:
         shared = delayed(function, traverse=False)
@@ -157,7 +157,7 @@ class DaskDataset(Dataset):
             raise unpaired("y", tasks.CHANGED)
         return results[np.unique(hashes, return_index=True)[1]][self._index[2]]
 
-    def hits(self, predict: Callable[[Matrix], Array]) -> Floats:
+    def hits(self, predict: RowFunction) -> Floats:
         """Return the weight of the rows that are predicted right, and of all."""
         return self._total(tasks.hits, delayed(predict, traverse=False))[0]  # type: ignore[no-any-return]
 
@@ -235,7 +235,9 @@ class DaskDataset(Dataset):
         n_stored = sum(found.n_stored for found in self.census)
         is_sparse, dtype = n_stored < self.shape[0] * self.shape[1], self.features.dtype
         sizes = self.shape, len(self.classes), n_stored, is_sparse
-        return DaskRows(*sizes, dtype, weights, View(dtype), sum_over)
+        targets.check_offset_shape(self.offset, len(self.classes))
+        has_offset = self.offset is not None
+        return DaskRows(*sizes, dtype, weights, View(dtype), has_offset, sum_over)
 
 
 @dataclass

@@ -14,6 +14,7 @@ from sklearn_gdlogreg._data.distributed import (
     as_matrix,
 )
 from sklearn_gdlogreg._data.lineage import unpaired
+from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.pairing import (
     row_hashes,
     scramble,
@@ -38,6 +39,8 @@ class Chunk:
             raise unpaired("y", CHANGED)
         self.classes, self.labels = targets.encode_labels(inputs["y"])
         self.weights = targets.as_weights(inputs.get("sample_weight", 1), self.n_rows)
+        offset = inputs.get("offset")
+        self.offset = None if offset is None else targets.as_numbers("offset", offset)
 
     def labels_among(self, classes: Array) -> Array:
         """Return each row's position in the classes of all chunks."""
@@ -47,11 +50,14 @@ class Chunk:
         names = [crc32(str(label).encode()) for label in self.classes.tolist()]
         labels = np.array(names, np.uint64)[self.labels[rows]]
         weighted = scramble(labels + self.weights[rows].view(np.uint64))
+        if self.offset is not None and self.offset.ndim:
+            weighted += row_hashes(Matrix(np.atleast_2d(self.offset[rows].T).T))
+            weighted = scramble(weighted)
         return scramble(row_hashes(self.X.take(rows)) + weighted)
 
     @cached_property
     def hashes(self) -> Array:
-        """Hash each row's features, label and weight."""
+        """Hash each row's features, label, weight and offset."""
         return self._hash(slice(None))
 
     @cached_property
@@ -139,7 +145,9 @@ def block_sums(
         counts = table[0][:, locate(chunk, start, *table[1:])]
         weights = counts if weights is None else weights * counts
     weights = None if weights is None else chunk.X.place(weights)
-    sums: Sums = function(Block(chunk.X, labels, weights, len(classes), view))
+    offset = chunk.offset
+    offset = None if offset is None else targets.as_offset(offset, chunk.n_rows)
+    sums: Sums = function(Block(chunk.X, labels, weights, len(classes), view, offset))
     return sums
 
 
@@ -185,7 +193,7 @@ def class_totals(block: Block) -> Sums:
 def hits(chunk: Chunk, start: int | None, predict: Any) -> Sums:
     """Weigh the rows that are predicted right, and all rows."""
     truth = chunk.classes[chunk.labels]
-    return (targets.hits(truth, predict(chunk.X), chunk.weights),)
+    return (targets.hits(truth, predict(chunk.X, chunk.offset), chunk.weights),)
 
 
 def columns(chunk: Chunk, classes: Array) -> tuple[Any, dict[str, Array]]:

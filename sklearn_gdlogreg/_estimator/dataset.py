@@ -1,7 +1,6 @@
 """The checked arguments of a fit, and the weighted problems that they pose."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_gdlogreg._data.block import Block, View
-from sklearn_gdlogreg._data.features import Features, LocalFeatures, gather
-from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._data.features import Features, LocalFeatures, RowFunction, gather
 from sklearn_gdlogreg._data.rows import (
     LocalRows,
     Rows,
@@ -20,6 +18,7 @@ from sklearn_gdlogreg._data.rows import (
 )
 from sklearn_gdlogreg._descent.transforms import Problem
 from sklearn_gdlogreg._estimator import targets
+from sklearn_gdlogreg._estimator.constraints import check_constraints
 from sklearn_gdlogreg._estimator.features import explain_not_finite
 from sklearn_gdlogreg._objective.columns import NotFiniteError
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
@@ -27,11 +26,12 @@ from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
 @dataclass
 class Dataset(ABC):
-    """X, y and `sample_weight`. Whatever it gives for each row is in one order."""
+    """X, y, weights and offset. Whatever it gives for each row is in one order."""
 
     features: Features
     shape: tuple[int, int]
     classes: Array
+    offset: Any  # None, one number, or shaped like the scores
 
     @property
     @abstractmethod
@@ -52,7 +52,7 @@ class Dataset(ABC):
         """Return another argument of the fit in memory."""
 
     @abstractmethod
-    def apply(self, function: Callable[[Matrix], Array]) -> Array:
+    def apply(self, function: RowFunction) -> Array:
         """Return a function of the rows in memory."""
 
     @abstractmethod
@@ -78,7 +78,7 @@ class Dataset(ABC):
         del by_weight
         return self
 
-    def hits(self, predict: Callable[[Matrix], Array]) -> Floats:
+    def hits(self, predict: RowFunction) -> Floats:
         """Return the weight of the rows that are predicted right, and of all."""
         truth = self.classes[self.host_labels]
         return targets.hits(truth, self.apply(predict), self.sample_weight)
@@ -116,12 +116,15 @@ class Dataset(ABC):
     def _by_class(self, values: Floats) -> Floats:
         return sum_by_class(self.host_labels, values, len(self.classes))
 
-    def problem(self, rows: Rows, fit_intercept: bool, n_passes: float) -> Problem:
-        """Pose the problem on these rows, which reads X for the first time."""
+    def problem(self, rows: Rows, model: Any, n_passes: float) -> Problem:
+        """Pose a model's problem on these rows, which reads X for the first time."""
+        constraints = check_constraints(model)
         if not rows.weights.present.any():
             raise ValueError("class_weight leaves no row with a weight above zero.")
         try:
-            return Problem.of(rows.for_passes(n_passes), bool(fit_intercept))
+            return Problem.of(
+                rows.for_passes(n_passes), bool(model.fit_intercept), constraints
+            )
         except NotFiniteError:
             explain_not_finite(self.features)
 
@@ -157,9 +160,9 @@ class LocalDataset(Dataset):
         """Return another argument of the fit in memory."""
         return gather(values)
 
-    def apply(self, function: Callable[[Matrix], Array]) -> Array:
+    def apply(self, function: RowFunction) -> Array:
         """Return a function of the rows in memory."""
-        return gather(self.features.map(function, len(self.classes)))
+        return gather(self.features.map(function, len(self.classes), self.offset))
 
     def class_totals(self, counts: Floats) -> Floats:
         """Sum `sample_weight` times counts (folds, rows), as (folds, classes)."""
@@ -188,4 +191,8 @@ class LocalDataset(Dataset):
     def _block(self, weights: Array | None) -> Block:
         X = self.features.matrix
         labels = self.labels if X.xp is np else X.place(self.labels, X.xp.int32)
-        return Block(X, labels, weights, len(self.classes), View(X.precision))
+        n_classes, offset = len(self.classes), self.offset
+        if offset is not None:
+            targets.check_offset_shape(offset, n_classes)
+            offset = X.place(targets.as_offset(offset, X.shape[0]), X.xp.float64)
+        return Block(X, labels, weights, n_classes, View(X.precision), offset)

@@ -52,6 +52,13 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Features:
     return LocalFeatures(host_matrix(_converted(estimator, X, reset)))
 
 
+def feature_names(estimator: Any) -> Any:
+    """Return the names of the columns that were seen, or else "x0", "x1" and so on."""
+    if hasattr(estimator, "feature_names_in_"):
+        return estimator.feature_names_in_
+    return np.array([f"x{n}" for n in range(estimator.n_features_in_)], object)
+
+
 def has_masked(values: Any) -> bool:
     """Say whether an entry is masked. Converting would keep the value beneath."""
     if isinstance(values, list | tuple):

@@ -28,6 +28,8 @@ def check_dataset(
     if is_on_dask(X):
         from sklearn_gdlogreg._estimator.dask_dataset import DaskDataset
 
+        if "offset" in inputs:
+            inputs["offset"] = check_offset(X, inputs["offset"])
         data: Dataset = DaskDataset.of(
             features, {n: _cuttable(n, inputs[n]) for n in inputs}
         )
@@ -36,12 +38,23 @@ def check_dataset(
             from sklearn_gdlogreg._data.lineage import joint_chunks
 
             joint_chunks({"X": X, **inputs})  # refuses what a shuffle may have moved
-        data = _local(features, y, sample_weight)
+        data = _local(features, y, sample_weight, check_offset(X, inputs.get("offset")))
     if data.shape[0] == 0:
         raise ValueError("X has 0 samples, and a fit needs at least 1.")
+    return data
+
+
+def check_offset(X: Any, offset: Any) -> Any:
+    """Return an offset as finite floats, unless it has to stay with a Dask X."""
+    if offset is None or (is_on_dask(X) and _is_cuttable(offset)):
+        return offset
+    return targets.as_numbers("offset", gather(offset))
+
+
+def require_weight(data: Dataset) -> None:
+    """Raise an error if no row counts."""
     if not data.has_weight:
         raise ValueError("sample_weight must hold at least one weight above zero.")
-    return data
 
 
 def check_training_set(
@@ -49,25 +62,28 @@ def check_training_set(
 ) -> Dataset:
     """Validate all the rows that a model will see, whose classes must be plausible."""
     data = check_dataset(estimator, X, y, sample_weight, reset, **others)
+    require_weight(data)
     targets.require_two_classes(data.classes)
     targets.doubt_many_classes(len(data.classes), data.shape[0])
     return data
 
 
+def _is_cuttable(values: Any) -> bool:
+    return is_on_dask(values) or hasattr(values, "iloc")
+
+
 def _cuttable(name: str, values: Any) -> Any:
     """Return an input as an array, or as a Series, whose index can be compared."""
-    if (
-        is_on_dask(values)
-        or hasattr(values, "iloc")
-        or np.ndim(values := gather(values)) == 0
-    ):
+    if _is_cuttable(values) or np.ndim(values := gather(values)) == 0:
         return values
     if name == "sample_weight":
         return targets.as_weights(values, len(values))
     return targets.as_column(values) if name == "y" else np.asarray(values)
 
 
-def _local(features: LocalFeatures, y: Any, sample_weight: Any) -> LocalDataset:
+def _local(
+    features: LocalFeatures, y: Any, sample_weight: Any, offset: Any
+) -> LocalDataset:
     X: Any = features.matrix
     if X.xp is not np and is_on_device(y) and X.is_beside(y):
         classes, labels = X.encode(y)
@@ -77,4 +93,6 @@ def _local(features: LocalFeatures, y: Any, sample_weight: Any) -> LocalDataset:
     require_length("y", labels.shape[0], X.shape[0])
     if sample_weight is not None:
         sample_weight = targets.as_weights(gather(sample_weight), X.shape[0])
-    return LocalDataset(features, X.shape, classes, labels, sample_weight)
+    if np.ndim(offset):
+        require_length("offset", len(offset), X.shape[0])
+    return LocalDataset(features, X.shape, classes, offset, labels, sample_weight)

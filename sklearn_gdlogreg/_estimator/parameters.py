@@ -87,6 +87,10 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "validation_fraction": (lambda v: _is_rate(v) and v < 1, "between 0 and 1"),
     "n_iter_no_change": (lambda v: _is_count(v, 1), "an integer of 1 or more"),
     "verbose": (lambda v: _is_flag(v) or _is_count(v, 0), "an integer of 0 or more"),
+    "bounds": (
+        lambda v: v is None or (isinstance(v, tuple | list) and len(v) == 2),
+        "None or a pair (lower, upper)",
+    ),
     "learning_rates": (
         lambda v: _is_rate_or_auto(v) or _is_list_of(_is_rate_or_auto, v),
         "a count of 2 or more, 'auto', a number above 0, or a list of those two kinds",
@@ -104,6 +108,11 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "a count or a list of numbers above 0",
     ),
     "l1_ratios": (lambda v: _is_list_of(_is_ratio, v), "a list of numbers from 0 to 1"),
+    "level": (lambda v: _is_rate(v) and v < 1, "between 0 and 1"),
+    "covariance": (
+        lambda v: isinstance(v, str) and v in {"model", "robust"},
+        "'model' or 'robust'",
+    ),
     "scoring": (
         lambda v: v is None or isinstance(v, str) or callable(v),
         "the name of one scorer, a callable or None",

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import count_outputs
 from sklearn_gdlogreg._estimator.features import check_finite
+from sklearn_gdlogreg._estimator.targets import as_offset
 from sklearn_gdlogreg._types import Array, Floats
 
 
@@ -36,8 +37,8 @@ class Predictor:
         coef = coef if coef.dtype.kind == "f" else coef.astype(float)
         return cls(coef, np.asarray(intercept).reshape(-1), classes)
 
-    def _scores(self, X: Matrix) -> Array:
-        """Return `X w + b` as (outputs, rows)."""
+    def _scores(self, X: Matrix, offset: Any) -> Array:
+        """Return `X w + b + offset` as (outputs, rows)."""
         coef = self.coef
         if X.xp is not np:
             dense = coef.toarray() if sparse.issparse(coef) else coef
@@ -50,6 +51,8 @@ class Predictor:
         else:
             scores = X.forward(coef.T)
         scores += X.place(self.intercept, scores.dtype)[:, None]
+        if offset is not None:
+            scores += X.place(as_offset(offset, X.shape[0]), scores.dtype)
         if X.xp is not np:
             scores = X.place(scores)
         # NaN and infinity in X carry over to the scores, which are quicker to scan.
@@ -58,31 +61,31 @@ class Predictor:
             raise ValueError("The scores overflow: X holds values that are too large.")
         return scores
 
-    def decision_function(self, X: Matrix) -> Array:
+    def decision_function(self, X: Matrix, offset: Any) -> Array:
         """Return scores (rows,) for two classes, and else (rows, classes)."""
-        scores = self._scores(X)
+        scores = self._scores(X, offset)
         return scores[0, :] if len(self.classes) == 2 else scores.T
 
-    def predict(self, X: Matrix) -> Array:
+    def predict(self, X: Matrix, offset: Any) -> Array:
         """Return labels. A score of exactly 0 goes to the positive class."""
-        xp, scores = X.xp, self._scores(X)
+        xp, scores = X.xp, self._scores(X, offset)
         best = (
             scores[0, :] >= 0 if len(self.classes) == 2 else xp.argmax(scores, axis=0)
         )
         return X.look_up(self.classes, best)
 
-    def predict_proba(self, X: Matrix) -> Array:
+    def predict_proba(self, X: Matrix, offset: Any) -> Array:
         """Return probabilities (rows, classes)."""
-        xp, scores = X.xp, self._scores(X)
+        xp, scores = X.xp, self._scores(X, offset)
         if len(self.classes) == 2:
             return _both_sides(X, scores, lambda against: 1 / (1 + xp.exp(against)))
         odds = X.exp(scores - xp.max(scores, axis=0))
         odds /= xp.sum(odds, axis=0)
         return odds.T
 
-    def predict_log_proba(self, X: Matrix) -> Array:
+    def predict_log_proba(self, X: Matrix, offset: Any) -> Array:
         """Return log probabilities, which stay finite where probabilities reach 0."""
-        xp, scores = X.xp, self._scores(X)
+        xp, scores = X.xp, self._scores(X, offset)
         if len(self.classes) == 2:
             zero = X.place(0.0, scores.dtype)
             return _both_sides(X, scores, lambda against: -xp.logaddexp(zero, against))

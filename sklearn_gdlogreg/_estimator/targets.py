@@ -1,4 +1,4 @@
-"""Check labels and weights, and turn them into class numbers and row weights."""
+"""Check labels, weights and offsets, and turn them into numbers for each row."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import column_or_1d
 
+from sklearn_gdlogreg._data.features import require_length
 from sklearn_gdlogreg._estimator.advice import warn
 from sklearn_gdlogreg._estimator.features import has_masked, has_not_a_time
 from sklearn_gdlogreg._types import Array, Floats, Indices
@@ -131,22 +132,50 @@ def require_two_classes(classes: Array) -> None:
         )
 
 
+def as_numbers(name: str, values: Any) -> Floats:
+    """Return finite numbers as float64."""
+    try:
+        numbers = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from error
+    if has_masked(values) or has_not_a_time(numbers):
+        raise ValueError(f"{name} contains missing values (masked or NaT).")
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"Input {name} contains NaN or infinity.")
+    return numbers
+
+
+def check_offset_shape(offset: Any, n_classes: int) -> None:
+    """Refuse an offset that is neither one number nor shaped like the scores."""
+    shape, width = getattr(offset, "shape", ()), () if n_classes == 2 else (n_classes,)
+    if shape and shape[1:] != width:
+        wanted, found = (
+            ", ".join(["n_samples", *map(str, rest)]) for rest in (width, shape[1:])
+        )
+        raise ValueError(
+            f"offset must have the shape of the scores, which for {n_classes} classes "
+            f"is ({wanted}). It has the shape ({found})."
+        )
+
+
+def as_offset(offset: Any, n_rows: int) -> Floats:
+    """Return an offset as (outputs, rows). One number stands for all rows."""
+    numbers = as_numbers("offset", offset)
+    if numbers.ndim == 0:
+        return np.full((1, n_rows), numbers)
+    require_length("offset", len(numbers), n_rows)
+    return np.atleast_2d(numbers.T)
+
+
 def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     """Return a weight for each row, as float64."""
-    try:
-        weights = np.asarray(sample_weight, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must hold numbers: {error}") from error
-    if has_masked(sample_weight) or has_not_a_time(weights):
-        raise ValueError("sample_weight contains missing values (masked or NaT).")
+    weights = as_numbers("sample_weight", sample_weight)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
         raise ValueError(
             f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}."
         )
-    if not np.isfinite(weights).all():
-        raise ValueError("Input sample_weight contains NaN or infinity.")
     if (weights < 0).any():
         raise ValueError("Negative values in sample_weight are not allowed.")
     return weights

@@ -145,6 +145,14 @@ def _keep(
 
 
 @loop
+def _add(offset: Floats, at: int, n_rows: int, scores: Floats) -> None:
+    for k in range(len(scores) if len(offset) else 0):
+        own = offset[k % len(offset)]
+        for i in range(n_rows):
+            scores[k, i] += own[np.uintp(at + i)]
+
+
+@loop
 def _fill(values: Floats, value: float) -> None:
     for k in range(len(values)):
         for i in range(values.shape[1]):
@@ -154,13 +162,14 @@ def _fill(values: Floats, value: float) -> None:
 def _pass(name: str, link: Function, few: Any) -> Function:
     """Return a kernel that adds into `losses`, `dw` and `db`, and counts a probe.
 
-    Whatever was not asked for is empty: the weights, the probe's move, `dw` or `kept`.
+    Whatever was not asked for is empty: weights, offset, probe, `dw` or `kept`.
     """
 
     def run(
         X: Any,
         labels: Indices,
         weights: Floats,
+        offset: Floats,
         folds: Indices,
         coef: Floats,
         b: Floats,
@@ -198,6 +207,7 @@ def _pass(name: str, link: Function, few: Any) -> Function:
                 if len(folds) > 1 and not _has_weight(s):  # its fold holds them out
                     _fill(own, 0.0)
                     continue
+                _add(offset, start, len(y), own)
                 if len(b_move):
                     forward(X, tile, move, moves, few)
                     far, out = _probe(

@@ -91,7 +91,7 @@ def _fused(X: Any, block: Block, theta: Floats, request: Request) -> Swept:
 
 def _on_arrays(X: Matrix, block: Block, theta: Floats, request: Request) -> Swept:
     """Return the same from operations on whole arrays."""
-    (folds, probe, plan, _), scores = request, scores_of(X, theta)
+    (folds, probe, plan, _), scores = request, scores_of(X, theta, block.offset)
     sums = _probe(X, block, scores, probe) if probe else ()
     loss, residuals = loss_and_residuals(X, scores, block)
     curvatures = plan and Curvatures.of(X, block, residuals[0, ...], plan)

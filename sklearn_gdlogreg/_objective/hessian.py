@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, pairwise
+from math import inf
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from sklearn_gdlogreg._objective.loss import (
     scores_of,
 )
 from sklearn_gdlogreg._objective.weighing import Weighing
-from sklearn_gdlogreg._types import Array, Floats, Indices
+from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
 
 class Plan(NamedTuple):
@@ -45,6 +46,12 @@ class Plan(NamedTuple):
         """Return the order of each matrix of `columns`."""
         sizes = [len(chosen) + 1 for chosen in self.columns]
         return [sum(sizes)] if self.coupled else sizes
+
+
+def plan_for(entries: Mask, weigh: Weighing) -> Plan:
+    """Ask for one matrix from all rows, over the intercept and the marked weights."""
+    columns = [marks.nonzero()[0] for marks in entries[:-1].T]
+    return Plan(columns, True, "frozen", inf, weigh, is_working_set=True)
 
 
 class Diagonal(NamedTuple):
@@ -200,7 +207,8 @@ def matrices(
 
 def _along(X: Matrix, block: Block, theta: Floats, V: Floats, weigh: Weighing) -> Sums:
     xp = X.xp
-    _, residuals = loss_and_residuals(X, scores_of(X, theta[:, None]), block)
+    scores = scores_of(X, theta[:, None], block.offset)
+    _, residuals = loss_and_residuals(X, scores, block)
     residuals = weigh(X, block, residuals[0, ...])
     moves = margins(X, scores_of(X, V), block)
     if block.n_classes == 2:

@@ -12,12 +12,15 @@ from sklearn_gdlogreg._formulas import LINEAR, binomial, joined, saturate, softm
 from sklearn_gdlogreg._types import Array, Floats
 
 
-def scores_of(X: Matrix, theta: Floats) -> Array:
-    """Return `X w + b` for parameters (columns + 1, models, outputs)."""
+def scores_of(X: Matrix, theta: Floats, offset: Array | None = None) -> Array:
+    """Return `X w + b + offset` for parameters (columns + 1, models, outputs)."""
     stacked = X.place(theta.reshape(len(theta), -1))
     scores = X.forward(stacked[:-1, :])
     scores += stacked[-1, :, None]
-    return X.reshape(scores, (*theta.shape[1:], X.shape[0]))
+    scores = X.reshape(scores, (*theta.shape[1:], X.shape[0]))
+    if offset is not None:
+        scores += X.place(offset)
+    return scores
 
 
 def loss_and_residuals(X: Matrix, scores: Array, block: Block) -> tuple[Array, Array]:

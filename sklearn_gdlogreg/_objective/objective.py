@@ -2,7 +2,7 @@
 
 With row weights s that sum to S::
 
-    J = Σ s·logloss / S + (alpha / S)·[l1_ratio·‖w‖₁ + (1 - l1_ratio)/2·‖w‖²]
+    J = Σ s·logloss / S + (alpha / S)·Σ factor·[l1_ratio·|w| + (1 - l1_ratio)/2·w²]
 
 The parameters `theta` are the weights w, then the intercept b as the last row. They are
 (columns + 1, outputs) for one model, and (columns + 1, models, outputs) for a batch.
@@ -63,7 +63,8 @@ class Batch:
 
     def only(self, models: Mask) -> Self:
         """Return the batch of some of the models."""
-        penalty = Penalty(self.penalty.l1[:, models], self.penalty.l2[:, models])
+        l1, l2 = self.penalty.l1[:, models], self.penalty.l2[:, models]
+        penalty = replace(self.penalty, l1=l1, l2=l2)
         return replace(self, penalty=penalty, folds=self.folds[models])
 
 
@@ -101,7 +102,8 @@ class Objective:
     @cached_property
     def moving(self) -> Mask:
         """Mark the rows of the parameters that move. A constant column's does not."""
-        return np.concatenate([self.columns.variance > 0, [[self.fit_intercept]]])
+        moves = np.concatenate([self.columns.variance > 0, [[self.fit_intercept]]])
+        return moves & np.less(*self.penalty.bounds) if self.penalty.bounds else moves
 
     @cached_property
     def live(self) -> Indices:
@@ -145,10 +147,27 @@ class Objective:
         """Return a curvature that each parameter has everywhere."""
         return self.penalty.l2
 
-    @property
+    @cached_property
+    def unpenalised(self) -> Mask:
+        """Mark the rows of the parameters that move, and have no strength."""
+        return self.moving > (self.penalty.l1 + self.penalty.l2 > 0)
+
+    @cached_property
     def has_minimum(self) -> bool:
-        """Say whether something keeps the weights finite, whatever the rows are."""
-        return self.penalty.has_l1 or self.penalty.has_l2
+        """Say whether a penalty keeps all weights finite, whatever the rows are."""
+        return self.penalty.has_strength and not self.unpenalised[:-1].any()
+
+    @property
+    def is_plain_likelihood(self) -> bool:
+        """Say whether the minimum is the maximum likelihood estimate."""
+        return not (self.has_minimum or self.penalty.has_strength)
+
+    def endless(self, theta: Floats) -> Mask:
+        """Mark the parameters that nothing holds back on their way from zero."""
+        lower, upper = self.penalty.bounds or (-np.inf, np.inf)
+        is_open = np.isinf(np.where(theta > 0, upper, lower))
+        marks: Mask = (self.unpenalised & is_open) > self.penalty.at_bound(theta)
+        return marks
 
     @property
     def fixed_plan(self) -> Plan | None:
@@ -181,12 +200,23 @@ class Objective:
     def knows(self, theta: Floats, plan: Plan) -> bool:
         """Say whether the survey has the estimate, as all rows have scores of 0."""
         is_diagonal = plan.rest == "diagonal" and not plan.columns
-        return is_diagonal and not (self.fixed_plan or theta.any())
+        return is_diagonal and not (self.fixed_plan or self._has_scores(theta))
+
+    def _has_scores(self, theta: Floats) -> bool:
+        return self.rows.has_offset or bool(theta.any())
 
     @property
-    def cost_at_zero(self) -> float:
-        """Return the cost of θ = 0."""
+    def cost_of_chance(self) -> float:
+        """Return the loss where all scores are 0."""
         return log(self.rows.n_classes)
+
+    @cached_property
+    def zero(self) -> Point:
+        """Return the parameters nearest to 0 and their cost, with no gradient."""
+        shape = self.rows.shape[1] + 1, self.rows.n_outputs
+        theta = self.penalty.project(np.zeros(shape))
+        cost = self(theta).cost if self._has_scores(theta) else self.cost_of_chance
+        return Point(theta, cost, gradient=theta)
 
     def _finish(self, plan: Plan, sums: Sums) -> Estimate:
         return Estimate.of(plan, sums, self.total_weight.item(), self.rows.epsilon)

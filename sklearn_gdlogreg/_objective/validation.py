@@ -18,7 +18,7 @@ def _loss(block: Block, theta: Floats, fold: int, ceiling: float) -> Floats:
         return np.zeros(theta.shape[1])
     block = block.rows(int(held_out[0]), int(held_out[-1]) + 1)
     X = block.read()
-    loss, _ = loss_and_residuals(X, scores_of(X, theta), block)
+    loss, _ = loss_and_residuals(X, scores_of(X, theta, block.offset), block)
     loss = X.xp.minimum(loss, X.filled(ceiling))
     loss *= X.place(block.weights_of(np.array([fold])))
     return X.fetch(X.row_sums(loss))

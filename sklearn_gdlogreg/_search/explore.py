@@ -41,7 +41,7 @@ class Explorer:
     def explore(self) -> tuple[Grid, Trials]:
         """Return the penalties that were tried, strongest first, and their trials."""
         ratios = self.grid.l1_ratios
-        limits = {ratio: path.strongest_alpha(self.problem, ratio) for ratio in ratios}
+        limits = {r: path.strongest_alpha(self.problem, r, self._null) for r in ratios}
         entries = [alpha for ratio, alpha in limits.items() if ratio]
         step = step_for(max(ratios))
         self._try(max(entries) if entries else path.typical_alpha(self.problem))
@@ -90,8 +90,12 @@ class Explorer:
         return best
 
     @cached_property
+    def _null(self) -> Floats:
+        return path.null_model(self.problem)
+
+    @cached_property
     def _null_loss(self) -> float:
-        return path.null_loss(self.problem)
+        return path.null_loss(self.problem, self._null)
 
     def _is_weak_enough(self, index: int) -> bool:
         """Say whether weaker penalties have nothing to offer to one of the ratios."""

@@ -108,7 +108,7 @@ class Folds:
             raise ValueError("A fold of cv has no training or no test row with weight.")
         n_passes = likely_passes(rows, not grid.numeric_rates, *self._limits[:2])
         n_passes *= len(splits) * (len(grid.candidates) or N_USUAL_FOLDS)
-        self._problem = data.problem(rows, search.fit_intercept, n_passes)
+        self._problem = data.problem(rows, search, n_passes)
         self.paths: dict[tuple[int, float], Path] = {}  # by fold and `l1_ratio`
 
     def trials(

@@ -38,6 +38,7 @@ def gather_routed(
     data: Dataset, sources: dict[str, str], params: dict[str, Any]
 ) -> dict[str, Any]:
     """Return arguments of `fit` in memory, under the names that they are routed to."""
+    params = {**params, "offset": data.offset}
     return {
         name: data.sample_weight
         if source == "sample_weight"
@@ -64,6 +65,10 @@ class Scoring:
         if (weights := found.get("sample_weight")) is not None:
             found["sample_weight"] = as_weights(weights, self.data.shape[0])
         return found
+
+    @cached_property
+    def _offset(self) -> Any:
+        return self.data.gather("offset", self.data.offset)
 
     def held_out(self, counts: Floats) -> Rows:
         """Return the test rows (folds, rows), weighted as the scorer weighs them."""
@@ -134,10 +139,12 @@ class Scoring:
         y = classes[self.data.host_labels[rows]]
         remote = is_on_dask(self.X) or is_on_device(self.X)
         X = None if remote else take_rows(self.X, rows)
+        offset = self._offset[rows] if np.ndim(self._offset) else self._offset
         scores = []
         for theta in thetas:
             model = copy(self.search)
             vars(model).update(model_attributes(theta, self.data), classes_=classes)
+            model._known_offset = offset  # a scorer passes none to its predictions
             if remote:
                 X = _read_off_scores(model, self.data)[rows]
             scores.append(self._score(model, X, y, metadata))
@@ -157,7 +164,8 @@ class Scoring:
 
 def _read_off_scores(model: Any, data: Dataset) -> Floats:
     """Gather the scores in place of X, and turn the model into the identity on them."""
-    scores = np.asarray(data.apply(model._predictor(data.shape[1]).decision_function))
+    predictor = model._predictor(data.shape[1])
+    scores = np.asarray(data.apply(lambda X, _: predictor.decision_function(X, None)))
     n_outputs = len(model.coef_)
     vars(model).pop("feature_names_in_", None)
     model.coef_, model.intercept_ = np.eye(n_outputs), np.zeros(n_outputs)
