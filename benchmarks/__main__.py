@@ -17,6 +17,8 @@ SUITES = {
     "search": "loops",
     "path": "paths",
     "lasso": "paths",
+    "scorecard": "studies",
+    "table": "studies",
     "predict": "uses",
     "streaming": "uses",
     "inputs": "uses",

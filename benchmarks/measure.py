@@ -27,13 +27,21 @@ def best_time(call: Callable[[], object], seconds: float = 0.6) -> float:
 
 
 def objective(
-    model: Any, X: Any, y: Any, alpha: float = 1.0, l1_ratio: float = 0.0
+    model: Any,
+    X: Any,
+    y: Any,
+    alpha: float = 1.0,
+    l1_ratio: float = 0.0,
+    factor: Any = 1,
+    offset: Any = None,
 ) -> float:
     """Compute scikit-learn's objective from a model's coefficients alone."""
     coef = np.atleast_2d(model.coef_).astype(float)
     scores = X @ coef.T + np.ravel(model.intercept_)
+    if offset is not None:
+        scores += offset.reshape(scores.shape)
     if len(coef) == 1:
         scores = np.column_stack([np.zeros(len(y)), scores])
     loss = logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
-    penalty = l1_ratio * np.abs(coef).sum() + (1 - l1_ratio) / 2 * (coef**2).sum()
+    penalty = (factor * (l1_ratio * np.abs(coef) + (1 - l1_ratio) / 2 * coef**2)).sum()
     return float((loss.sum() + alpha * penalty) / len(y))

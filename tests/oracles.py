@@ -138,6 +138,35 @@ def optimality_violation(model, X, y, alpha, l1_ratio):
     return max(excess.max(), np.abs(db).max() * model.fit_intercept) / l1
 
 
+def constrained_minimum(X, y, alpha, l1_ratio, factor, bounds, offset, near):
+    """Return the cost of a model, and the least that L-BFGS-B finds, from zero.
+
+    Each weight is the difference of two that are not negative, which makes L1 smooth.
+    """
+    (k, d), (lower, upper) = near.coef_.shape, bounds
+    l1, l2 = (alpha / len(y) * factor * share for share in (l1_ratio, 1 - l1_ratio))
+
+    def cost(v):
+        (up, down), b = v[:-k].reshape(2, k, d), v[-k:]
+        w = up - down
+        loss, dw, db = loss_and_gradient(X, y, w, b + offset.reshape(len(y), k))
+        dw = dw + l2 * w
+        value = loss + np.sum(l1 * (up + down) + l2 * w**2 / 2)
+        return value, np.append([l1 + dw, l1 - dw], db)
+
+    def halves(up, down, b):
+        both = [np.broadcast_to(np.maximum(w, 0), (k, d)) for w in (up, down)]
+        return np.append(both, np.broadcast_to(b, k))
+
+    ends = np.c_[halves(lower, -upper, -np.inf), halves(upper, -lower, np.inf)]
+    exact = {"gtol": 1e-10, "ftol": 0, "maxiter": 3000}
+    start = np.maximum(ends[:, 0], 0)
+    best = minimize(
+        cost, start, jac=True, method="L-BFGS-B", bounds=ends, options=exact
+    )
+    return cost(halves(near.coef_, -near.coef_, near.intercept_))[0], best.fun
+
+
 def ridge(alpha, **settings):
     """Return scikit-learn's model, whose penalty is spelled `alpha` from 1.10."""
     has_alpha = "alpha" in LogisticRegression().get_params()

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV
 from tests.data import blobs, words
+from tests.studies import assert_studies_agree, offset_for
 
 FIXED = {"learning_rate": 0.3, "max_iter": 6, "tol": None}
 
@@ -176,3 +177,32 @@ def test_wrong_shapes_and_masked_values():
         GDLogisticRegression().fit(da.from_array(X[:, 0]), y)
     with pytest.raises(ValueError, match="inconsistent"):
         GDLogisticRegression().fit(da.from_array(X), da.from_array(y[1:]))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_scorecard_and_a_table(n_classes):
+    def put(values):  # in chunks that do not line up
+        return da.from_array(
+            values, (110 if values.shape[1:] == (5,) else 200, *values.shape[1:])
+        )
+
+    with dask.config.set(scheduler="sync"):
+        assert_studies_agree(put, np.asarray, n_classes)
+
+
+def test_an_offset_stays_with_its_row_through_a_shuffle():
+    X, y = blobs(300)
+    offset, columns = offset_for(y), list("abcde")
+    table = pd.DataFrame(X, columns=columns).assign(y=y, offset=offset, row=range(300))
+    lazy = dd.from_pandas(table, npartitions=3).shuffle("a", shuffle_method="disk")
+    expected = GDLogisticRegression().fit(X, y, offset=offset)
+    model = GDLogisticRegression().fit(lazy[columns], lazy["y"], offset=lazy["offset"])
+    assert_allclose(model.coef_, expected.coef_, rtol=1e-5)
+    scores = model.decision_function(lazy[columns], offset=lazy["offset"]).compute()
+    assert_allclose(
+        np.sort(scores),
+        np.sort(expected.decision_function(X, offset=offset)),
+        atol=1e-4,
+    )
+    with pytest.raises(ValueError, match="cannot be paired with offset"):
+        model.fit(lazy[columns], lazy["y"], offset=offset)

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV
 from sklearn_gdlogreg._data import device
 from tests.data import blobs
+from tests.studies import assert_studies_agree
 
 
 @pytest.fixture(params=["strict", "torch", "torch-cuda", "cupy"])
@@ -27,6 +28,11 @@ def put(request):
     if where == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no CUDA device")
     return lambda values: torch.asarray(values, device=where)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_scorecard_and_a_table(put, n_classes):
+    assert_studies_agree(put, lambda a: np.asarray(device.to_host(a)), n_classes)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -64,10 +64,13 @@ class Block:
             return [(self.compiled, self)]
         return ((block.read(), block) for block in self.blocks(n_outputs))
 
-    def take(self, rows: Array | None, columns: Indices) -> Matrix:
+    def take(self, rows: Array | slice | None, columns: Indices) -> Matrix:
         """Return the features of some rows, or of all for None, in some columns."""
         every, origin = len(columns) == self.stored.shape[1], self.view.origin
-        X = self.stored.take(rows, None if every else columns)
+        X = self.stored
+        if isinstance(rows, slice):  # which needs no copy
+            X, rows = X.rows(rows.start, rows.stop), None
+        X = X.take(rows, None if every else columns)
         return X if origin is None else X.minus(origin[columns], np.float64)
 
     def sampler(self, standard: Standard) -> Sampler:

@@ -35,11 +35,32 @@ def descend(
             return start, verdict
         state = updated
         record(state.point)
-    # With no penalty people compare digits, and one more Newton step doubles them.
-    is_read = verdict.outcome is Outcome.CONVERGED and objective.is_plain_likelihood
-    if is_read and not log.stop and (updated := _update(objective, state, step, tol)):
-        record((state := updated).point)
+    if verdict.outcome is Outcome.CONVERGED and objective.is_plain_likelihood:
+        state = _polished(objective, state, step, tol, log, record)
     return state, verdict if verdict.outcome else Verdict(log.stop)
+
+
+def _polished(
+    objective: Objective,
+    state: State,
+    step: Step,
+    tol: float,
+    log: Log,
+    record: Recorder,
+) -> State:
+    """Double the digits of a converged model, as people compare those of a likelihood.
+
+    One Newton step does that. A sampled P takes a few, for as long as they gain fast.
+    """
+    least = (
+        certificate.reachable(tol**2, objective.rows.epsilon) ** 2 * state.point.cost
+    )
+    while not log.stop and (updated := _update(objective, state, step, tol)):
+        record((state := updated).point)
+        step = propose(objective, state.point, state.P, state.pairs)
+        if not certificate.MARGIN * least < step.decrement < state.decrement / 4:
+            break
+    return state
 
 
 def _propose(objective: Objective, state: State, tol: float) -> tuple[Step, Verdict]:

@@ -129,7 +129,10 @@ def _by_newton(
     # A weak penalty or a far bound holds weights only where the cost has no digit left.
     is_flat = point.moved_far and step.decrement <= DEFAULT_TOL**3 * point.cost
     is_flat = is_flat and plan.is_complete and not objective.fixed_plan
-    if point.rules_out and not objective.has_minimum:
+    may_be_open = point.rules_out and not separation.is_informed(
+        objective, step.metric, probe
+    )
+    if may_be_open and not objective.has_minimum:
         endless = objective.endless(point.theta)
         if not schedule.has_room(objective.rows, [int(endless.sum())]):
             marks = separation.open_weights(objective, point.theta, probe.ruled_out)
@@ -138,7 +141,7 @@ def _by_newton(
             shares, is_fitted = _open(objective, point, probe, endless)
             if shares.any():
                 return _separable(shares[:-1]) if is_fitted else Verdict()
-    if point.rules_out and is_flat:
+    if may_be_open and is_flat:
         free = objective.moving > objective.penalty.at_bound(point.theta)
         if schedule.has_room(objective.rows, [int(free.sum())]):
             shares, is_fitted = _open(objective, point, probe, free)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from sklearn_gdlogreg._types import Floats, Indices
+from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 # Of the diagonal. It is well above the rounding of a sum of squares in float64, so that
 # collinear columns can be factored.
@@ -36,6 +36,19 @@ class Gram(NamedTuple):
         """Multiply by the Hessian, without its damping."""
         product: Floats = self.matrix @ vector + self.l2 * vector
         return product
+
+    def only(self, kept: Mask) -> "Gram":
+        """Return the Hessian of some of the entries."""
+        return Gram(self.matrix[np.ix_(kept, kept)], self.l2[kept], self.damping[kept])
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        """Say whether it has no weak direction, and so digits enough as it is."""
+        return self.exceeds(WEAK * self.diagonal)
+
+    def exceeds(self, diagonal: Floats) -> bool:
+        """Say whether the loss has more curvature than this in every direction."""
+        return not lapack.dpotrf(self.matrix - np.diag(diagonal))[1]
 
     def informative(self, gradient: Floats) -> Floats:
         """Return the gradient, as a matrix cannot tell which part of it is noise."""

@@ -98,16 +98,13 @@ def _options(objective: Objective, point: Point) -> Iterator[tuple[Plan, float]]
 
 def _pulls(objective: Objective, point: Point, share: float) -> Floats:
     """Return by how much each gradient exceeds a share of the L1 term, standardised."""
-    l1, columns = objective.penalty.l1[:-1], objective.columns
-    excess: Floats = columns.mean * point.gradient[-1]
-    excess -= point.gradient[:-1]
-    if bounds := objective.penalty.bounds:
-        ahead = np.where(excess < 0, bounds[0][:-1], bounds[1][:-1])
-        excess *= point.theta[:-1] != ahead
-    np.abs(excess, out=excess)
-    excess -= share * l1
-    excess *= objective.inverse_scale
-    return excess
+    penalty, gradient = objective.penalty, point.gradient.copy()
+    gradient[:-1] -= objective.columns.mean * gradient[-1]
+    excess: Floats = np.abs(gradient) - share * penalty.l1
+    if penalty.bounds:
+        slopes = np.abs(penalty.slope(point.theta, gradient))
+        excess = np.where(penalty.at_bound(point.theta), slopes, excess)
+    return excess[:-1] * objective.inverse_scale
 
 
 def is_outgrown(

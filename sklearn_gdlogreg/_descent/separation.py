@@ -17,6 +17,19 @@ from sklearn_gdlogreg._objective.weighing import counted
 from sklearn_gdlogreg._types import Floats, Mask
 
 
+def is_informed(objective: Objective, P: metric.Metric, probe: Probe) -> bool:
+    """Say whether P shows more curvature everywhere than ruled-out classes can give."""
+    plan, k = P.estimate.plan, objective.rows.n_outputs
+    if not plan.is_complete or plan.is_working_set or objective.fixed_plan:
+        return False
+    ((entries, gram),) = metric.grams(objective, P.estimate)
+    # The trace bounds what they give, and a softmax is the same less its first class.
+    squares = np.append(objective.statistics.mean_square, 1).take(entries // k)
+    most = min(k, 2) * probe.ruled_out * len(entries) * squares
+    kept = (entries % k > 0) | (k == 1)
+    return gram.only(kept).exceeds(most[kept])
+
+
 def open_directions(
     objective: Objective, theta: Floats, probe: Probe, among: Mask
 ) -> tuple[Floats, Floats]:
@@ -32,7 +45,9 @@ def open_directions(
         """Return a basis of what the classes with this probability leave open."""
         plan = plan_for(among, counted(least, probe.present))
         ((entries, gram),) = metric.grams(loss, loss.estimate(theta, plan))
-        directions = metric.root(loss, theta, plan, entries, gram).redundant
+        directions: Floats = np.empty((len(entries), 0))
+        if not gram.is_well_conditioned:
+            directions = metric.root(loss, theta, plan, entries, gram).redundant
         basis, scale = np.zeros((theta.size, directions.shape[1])), np.ones(theta.size)
         basis[entries] = directions
         scale[entries] = np.sqrt(gram.diagonal)

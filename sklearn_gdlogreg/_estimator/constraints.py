@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ def _per_feature(model: Any, name: str, given: Any, default: float) -> Floats:
         given = given.to_dict()  # a Series by name need not be in the columns' order
     if isinstance(given, Mapping):
         given = _by_name(model, name, given)
-    values, n_columns = np.asarray(gather(given)), model.n_features_in_
+    kind = object if isinstance(given, list | tuple) else None  # which may hold None
+    values, n_columns = np.asarray(gather(given), kind), model.n_features_in_
     if values.shape != (n_columns,) and (values.ndim or name == "penalty_factor"):
         raise ValueError(
             f"{name} must have the shape ({n_columns},), one number for each feature, "
@@ -46,9 +48,10 @@ def _per_feature(model: Any, name: str, given: Any, default: float) -> Floats:
         )
     if values.dtype == object:
         listed = [default if value is None else value for value in values.flat]
-        values = np.array(listed)
+        if all(isinstance(value, Real | np.bool_) for value in listed):
+            values = np.array(listed, float)
     if values.dtype.kind not in "biuf" or has_masked(given):
-        raise ValueError(f"{name} must hold numbers, but it holds {values.dtype}.")
+        raise ValueError(f"{name} must hold numbers, but got {given!r:.80}.")
     numbers = np.full((n_columns + 1, 1), default)
     numbers[:-1, 0] = values
     return numbers

@@ -1,9 +1,10 @@
 """Sums for the Hessian of the loss: its diagonal, or matrices from a sample of rows."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from math import inf
+from operator import iadd
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -151,20 +152,20 @@ def matrices(
     def estimate(gram: Callable[..., Floats], importance: Array, size: int) -> Floats:
         """Sum `gram(rows, scales)` over a sample, in pieces that bound its memory."""
         step = max(size, MAX_PART_SCORES // size)
-        if plan.share >= 1 and X.shape[0] <= step:
-            return gram(None, 1.0)
-        rows, chances = _sample(part, importance, plan, standard)
-        chances, n_rows = X.place(chances, weights.dtype), rows.shape[0]
-        spans = [slice(i, min(i + step, n_rows)) for i in range(0, n_rows or 1, step)]
-        total = gram(rows[spans[0]], 1 / chances[spans[0]])
-        for piece in spans[1:]:
-            total += gram(rows[piece], 1 / chances[piece])
-        return total
+        rows, scales, n_rows = None, X.filled(1.0), X.shape[0]
+        if plan.share < 1:
+            rows, chances = _sample(part, importance, plan, standard)
+            scales, n_rows = 1 / X.place(chances, weights.dtype), rows.shape[0]
+        spans = (slice(i, min(i + step, n_rows)) for i in range(0, n_rows or 1, step))
+        grams = (gram(s if rows is None else rows[s], scales[s]) for s in spans)
+        return reduce(iadd, grams)
 
-    def of(values: Array, rows: Array | None) -> Array:
-        return values if rows is None else xp.take(values, rows, axis=values.ndim - 1)
+    def of(values: Array, rows: Array | slice) -> Array:
+        if isinstance(rows, slice):
+            return values[..., rows]
+        return xp.take(values, rows, axis=values.ndim - 1)
 
-    def one_output(k: int, rows: Array | None, scales: Array) -> Floats:
+    def one_output(k: int, rows: Array | slice, scales: Array) -> Floats:
         return part.take(rows, plan.columns[k]).gram(
             of(weights[k, :], rows) * scales, dtype
         )
@@ -185,7 +186,7 @@ def matrices(
         places = [np.append(used.searchsorted(own), len(used)) for own in plan.columns]
     spans = list(pairwise(accumulate(map(len, places), initial=0)))
 
-    def all_outputs(rows: Array | None, scales: Array) -> Floats:
+    def all_outputs(rows: Array | slice, scales: Array) -> Floats:
         """Between two classes a row's weight is `-a_j·a_k`."""
         sample = part.take(rows, used)
         design = sample.design(sample.filled(1.0) * scales**0.5, dtype).T

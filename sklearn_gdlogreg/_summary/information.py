@@ -14,7 +14,6 @@ from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Sums, sum_blocks
 from sklearn_gdlogreg._descent import metric
-from sklearn_gdlogreg._descent.factors import WEAK, Gram
 from sklearn_gdlogreg._descent.transforms import Problem, Setting, Transform
 from sklearn_gdlogreg._objective.hessian import plan_for
 from sklearn_gdlogreg._objective.loss import loss_and_residuals, scores_of
@@ -46,11 +45,10 @@ class Information:
         plan = plan_for(moving, Capped(0))._replace(is_working_set=False)
         point = objective(centred.forward(theta), plan)
         assert point.estimate
-        ((entries, (matrix, l2, damping)),) = metric.grams(objective, point.estimate)
+        ((entries, gram),) = metric.grams(objective, point.estimate)
         k = theta.shape[1]
         kept = (entries % k > 0) | (k == 1)
-        entries = entries[kept]
-        gram = Gram(matrix[np.ix_(kept, kept)], l2[kept], damping[kept])
+        entries, gram = entries[kept], gram.only(kept)
 
         def spread(directions: Floats, among: Mask | slice) -> Floats:
             V = np.zeros((theta.size, directions.shape[1]))
@@ -59,7 +57,7 @@ class Information:
 
         is_free = np.ones(len(entries), bool)
         redundant: Floats = np.empty((len(entries), 0))
-        if _is_well_conditioned(gram):
+        if gram.is_well_conditioned:
             factor = linalg.cholesky(gram.matrix, lower=True)
         else:
             root = metric.root(objective, point.theta, plan, entries, gram)
@@ -104,7 +102,7 @@ class Information:
     @cached_property
     def is_estimable(self) -> Mask:
         """Mark the reported parameters that no redundant direction moves."""
-        objective, (n_parameters, _, k) = self.objective, self.redundant.shape
+        objective = self.objective
         sizes = np.sqrt(objective.units)[:, :, None]
         means = objective.columns.mean[:, :, None]
         # In standard units, and with the intercept at the means, lengths are alike.
@@ -119,11 +117,11 @@ class Information:
         terms = means * self.redundant[:-1] * is_moved[:-1]
         scale = lengths[0] + np.abs(terms).sum(axis=0)
         is_moved[-1] = np.abs(standard[-1] - terms.sum(axis=0)) > least * scale
-        is_known = objective.moving & ~is_moved.any(axis=1)
+        is_known: Mask = objective.moving & ~is_moved.any(axis=1)
         # A constant column is a second intercept, unless the fit gave it no weight.
         is_constant = (objective.columns.variance == 0) & (means[:, 0] != 0)
         is_known[-1] &= ~(is_constant & (self.point.theta[:-1] != 0)).any()
-        return reported(is_known.reshape(n_parameters, k), objective.fit_intercept)
+        return reported(is_known, objective.fit_intercept)
 
     def _as_reported(self, V: Floats) -> Floats:
         """Return directions in the units of X, as (reported parameters, directions)."""
@@ -136,11 +134,6 @@ def reported(values: Values, fit_intercept: bool) -> Values:
     rows = np.roll(values, 1, axis=0)[0 if fit_intercept else 1 :]
     by_class = rows[:, 0 if rows.shape[1] == 1 else 1 :].swapaxes(0, 1)
     return by_class.reshape(by_class.shape[0] * len(rows), *values.shape[2:])
-
-
-def _is_well_conditioned(gram: Gram) -> bool:
-    """Say whether the matrix, as it was summed, has digits enough for its inverse."""
-    return not linalg.lapack.dpotrf(gram.matrix - np.diag(WEAK * gram.diagonal))[1]
 
 
 def _squares(X: Matrix, block: Block, theta: Floats, V: Floats) -> Sums:
