@@ -1,32 +1,42 @@
 """`GDLogisticRegression`. Stored models name this module, so it keeps its name."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.model_selection import train_test_split
 
-from sklearn_gdlogreg._data.features import gather
+from sklearn_gdlogreg._data.features import Features, LocalFeatures, gather
 from sklearn_gdlogreg._data.rows import Rows
-from sklearn_gdlogreg._descent import streaming
 from sklearn_gdlogreg._descent.solution import Outcome
 from sklearn_gdlogreg._descent.solve import likely_passes, solve
 from sklearn_gdlogreg._descent.transforms import Setting
 from sklearn_gdlogreg._estimator import advice, parameters, targets
-from sklearn_gdlogreg._estimator.base import BaseGDLogisticRegression, fitting
+from sklearn_gdlogreg._estimator.base import (
+    BaseGDLogisticRegression,
+    fitting,
+    model_attributes,
+)
 from sklearn_gdlogreg._estimator.callbacks import (
     fit_task,
     route_metadata,
     with_callbacks,
 )
+from sklearn_gdlogreg._estimator.constraints import check_constraints
 from sklearn_gdlogreg._estimator.dataset import Dataset
 from sklearn_gdlogreg._estimator.inputs import (
     check_dataset,
     check_training_set,
-    require_weight,
 )
 from sklearn_gdlogreg._estimator.monitors import EarlyStopper
 from sklearn_gdlogreg._estimator.prediction import Predictor
+from sklearn_gdlogreg._objective.penalty import Penalty
+from sklearn_gdlogreg._stream.learn import learn
+from sklearn_gdlogreg._stream.order import Tally
+from sklearn_gdlogreg._stream.seen import Seen
+from sklearn_gdlogreg._stream.sparse import SparseChunk, is_sparse, remember
+from sklearn_gdlogreg._stream.table import Table
 from sklearn_gdlogreg._types import Floats
 
 
@@ -177,6 +187,37 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         alpha = parameters.resolve_alpha(self.alpha, self.C, self.learning_rate)
         return parameters.penalty_name(alpha, self.l1_ratio)
 
+    @cached_property
+    def coef_(self) -> Any:
+        """The weights. A sparse stream writes them out only when they are asked for."""
+        if not (table := self._table):
+            raise AttributeError(
+                f"This {type(self).__name__} has no coef_ before a fit."
+            )
+        return table.coef
+
+    @property
+    def _table(self) -> Table | None:
+        """Return the table of a sparse stream, if that has the weights."""
+        seen = getattr(self, "_seen", {})
+        return Table(seen) if "coef" in seen.get("lines", ()) else None
+
+    def _predictor(self, features: Features) -> Predictor:
+        # A lazy prediction needs a copy, as the next chunk changes the table.
+        if "coef_" in vars(self) or not isinstance(features, LocalFeatures):
+            return super()._predictor(features)
+        table = Table(self._seen)
+        coef = table.used("coef").astype(table.state["dtype"], copy=False).T
+        return Predictor(coef, np.ravel(self.intercept_), self.classes_, table.index)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if table := self._table:
+            state["_seen"] = table.stored()
+            if table.holds(state.get("coef_")):
+                del state["coef_"]
+        return state
+
     @with_callbacks
     @fitting
     def fit(
@@ -235,7 +276,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             if stopper:
                 solution = stopper.best_of(solution, self.learning_rate != "auto")
             self._keep(solution, data, setting, problem.total_weight)
-            self._seen = streaming.remember(problem, solution.costs[-1])
+            self._seen = remember(problem, solution.costs[-1])
             self.__dict__.pop("validation_loss_curve_", None)
             if stopper:
                 self.validation_loss_curve_ = np.array(stopper.losses)
@@ -278,35 +319,54 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             The fitted estimator.
         """
         setting = self._setting()
-        first = not hasattr(self, "coef_")
+        first = vars(self).keys().isdisjoint({"coef_", "intercept_"})
         data = check_dataset(
             self, X, y, sample_weight, not self._knows_columns(not first), offset=offset
         )
         data = data.among(self._stream_classes(classes))
-        rows = data.weighted(self.class_weight)
-        start = self._fresh_start(data) if first else self._continued_start(data)
-        if not (first or rows.weights.present.any()):
+        self._check_classes(data)
+        rows, constraints = data.weighted(self.class_weight), check_constraints(self)
+        if not rows.weights.present.any():
+            if first:  # so that the next call needs no classes
+                penalty = Penalty.of(data.shape[1], 0, 0, constraints)
+                self.__dict__.update(
+                    model_attributes(penalty.project(self._fresh_start(data)), data)
+                )
             return self
-        require_weight(data)
-        is_auto = self.learning_rate == "auto"
-        max_iter = self.max_iter if is_auto else 1
+        is_auto, seen = self.learning_rate == "auto", getattr(self, "_seen", None)
+        max_iter, tally = (
+            (self.max_iter, Tally.after(seen, rows)) if is_auto else (1, None)
+        )
+        chunk = None
+        if is_sparse(rows, seen, by_values=is_auto):
+            table, intercept = self._continued_table(data, seen, first)
+            chunk = SparseChunk.of(rows, table, constraints, setting, tally)
+            rows, constraints = chunk.rows, chunk.constraints
         n_passes = likely_passes(rows, is_auto, max_iter, self.tol)
-        problem = data.problem(rows, self, n_passes)
+        problem = data.problem(rows, self, n_passes, constraints)
 
         metadata = {"sample_weight": sample_weight, "offset": offset}
         with fit_task(self, "partial_fit", max_iter, X, y, **metadata) as task:
             limits = self._limits(data, task)
-            if not is_auto:
-                limits = limits._replace(max_iter=1, tol=None)
-            seen = getattr(self, "_seen", None)
-            solution, self._seen = streaming.learn(
-                problem, seen, setting, start, limits
-            )
-            self._keep(solution, data, setting, self._seen["weight"])
+            weight = problem.total_weight + (seen["weight"] if seen else 0)
+            if chunk:
+                solution, write = chunk.learn(problem, setting, intercept, limits)
+            else:
+                start = (
+                    self._fresh_start(data) if first else self._continued_start(data)
+                )
+                solution, self._seen = learn(
+                    problem, seen, setting, start, limits, tally
+                )
+            self._keep(solution, data, setting, weight)
             self.__dict__.pop("validation_loss_curve_", None)
         # One chunk says little about a rate, unless its one update overflowed.
         if solution.outcome is Outcome.RATE_TOO_LARGE and solution.n_iter == 0:
             advice.warn(advice.advice(self, solution, problem, setting))
+        if chunk:  # last, as it cannot be undone
+            write()
+            self._seen = chunk.table.state
+            del self.coef_
         return self
 
     def _setting(self) -> Setting:
@@ -366,15 +426,35 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         targets.require_two_classes(classes)
         return classes
 
-    def _continued_start(self, data: Dataset) -> Floats:
+    def _continued_table(
+        self, data: Dataset, seen: Seen | None, first: bool
+    ) -> tuple[Table, Floats]:
+        """Return a table that has the starting weights, and the starting intercept."""
+        table, dtype = Table.of(seen, data.shape[1]), data.features.dtype
+        if not first and ("coef_" not in vars(self) or table.holds(self.coef_)):
+            shape = data.parameter_shape[1:]
+            return table, np.broadcast_to(self.intercept_, shape) * float(
+                self.fit_intercept
+            )
+        start = self._fresh_start(data) if first else self._continued_start(data)
+        if first and self.learning_rate == "auto":  # no chunk would undo a random start
+            start[...] = 0
+        weights = start[:-1].astype(dtype)
+        is_held = np.array_equal(weights, start[:-1])
+        return table.with_weights(weights if is_held else start[:-1]), start[-1]
+
+    def _check_classes(self, data: Dataset) -> None:
         classes = np.asarray(getattr(self, "classes_", data.classes)).tolist()
         if classes != data.classes.tolist():
             raise ValueError(
                 f"Cannot continue from a model of the classes {classes} with the "
                 f"classes {data.classes.tolist()}. Start a new model."
             )
+
+    def _continued_start(self, data: Dataset) -> Floats:
+        self._check_classes(data)
         intercept = self.intercept_ if self.fit_intercept else 0
-        model = Predictor.of(self.coef_, intercept, classes, data.shape[1])
+        model = Predictor.of(self.coef_, intercept, data.classes, data.shape[1])
         theta = np.empty(data.parameter_shape)
         theta[:-1] = _checked_start("coef_", model.coef, theta[:-1].T.shape).T
         theta[-1] = model.intercept

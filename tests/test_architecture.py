@@ -17,6 +17,7 @@ CORE = [
     "_data",
     "_objective",
     "_descent",
+    "_stream",
 ]  # each imports only earlier ones
 
 

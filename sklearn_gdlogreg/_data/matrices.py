@@ -257,6 +257,12 @@ class SparseMatrix(Matrix):
             return self
         return type(self)(self._with(self.X.data.astype(precision)))
 
+    def renumbered(self, columns: Indices, n_columns: int) -> Self:
+        """Return the rows with their entries in other columns."""
+        X, shape = self.X, (self.shape[0], n_columns)
+        parts = X.data[: len(columns)], columns.astype(X.indptr.dtype), X.indptr
+        return type(self)(_compressed(sparse.csr_array, shape, *parts))
+
     def _with(self, data: Array) -> Any:
         parts = data, self.X.indices, self.X.indptr
         return _compressed(sparse.csr_array, self.shape, *parts)

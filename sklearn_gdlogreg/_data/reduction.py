@@ -66,6 +66,22 @@ def keep_columns(rows: Rows, columns: Indices) -> Reduction:
     return Reduction(LocalRows.of(narrow, rows.weights), project, expand, False)
 
 
+def on_own_columns(rows: Rows, more: list[Indices]) -> tuple[Rows, Indices]:
+    """Return the rows on the columns that they use and some more, and list those.
+
+    The work follows the entries. Rows that are not in memory keep all their columns.
+    """
+    if not isinstance(rows, LocalRows) or rows.is_on_device:
+        return rows, np.arange(rows.shape[1])
+    X = rows.source.stored.X
+    X = SparseMatrix(X if rows.is_sparse else sparse.csr_array(X))
+    own = X.X.indices[: X.n_stored]
+    listed = np.concatenate([own if len(own) else [0], *more])
+    columns, places = np.unique(listed, return_inverse=True)
+    narrow = X.renumbered(places[: len(own)], len(columns))
+    return LocalRows.of(replace(rows.whole, stored=narrow), rows.weights), columns
+
+
 def reduce_columns(
     rows: Rows, n_passes: int, n_outputs: int, max_condition: float
 ) -> Reduction | None:

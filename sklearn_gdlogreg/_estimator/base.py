@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_gdlogreg._data.features import Features
 from sklearn_gdlogreg._data.threads import own_threads
 from sklearn_gdlogreg._descent.solution import Limits, Monitor, Outcome, Solution
 from sklearn_gdlogreg._descent.transforms import Setting
@@ -108,15 +109,16 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
         self._l1_ratio, self._total_weight = setting.l1_ratio, weight
         self._diverged = solution.outcome is Outcome.RATE_TOO_LARGE
 
-    def _predictor(self, n_columns: int) -> Predictor:
+    def _predictor(self, features: Features) -> Predictor:
+        n_columns = features.n_columns
         return Predictor.of(self.coef_, self.intercept_, self.classes_, n_columns)
 
     @own_threads
     def _predict(self, method: Callable[..., Array], X: Any, offset: Any) -> Array:
-        if not hasattr(self, "coef_"):  # the check itself takes as long as one row
-            check_is_fitted(self, "coef_")
+        if not hasattr(self, "intercept_"):  # the check takes as long as one row
+            check_is_fitted(self, "intercept_")
         features = check_features(self, X, reset=False)
-        predictor = self._predictor(features.n_columns)
+        predictor = self._predictor(features)
         n_classes = len(predictor.classes)
         if (offset := self._known_offset if offset is None else offset) is not None:
             check_offset_shape(offset := check_offset(X, offset), n_classes)
@@ -212,11 +214,11 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
         accuracy : float
             The share of rows that are classified right.
         """
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, "intercept_")
         data = check_dataset(self, X, y, sample_weight, False, offset=offset)
         require_weight(data)
         check_offset_shape(data.offset, len(self.classes_))
-        right, total = own_threads(data.hits)(self._predictor(data.shape[1]).predict)
+        right, total = own_threads(data.hits)(self._predictor(data.features).predict)
         return float(right / total)
 
     def sparsify(self) -> Self:

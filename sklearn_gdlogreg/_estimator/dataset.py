@@ -21,6 +21,7 @@ from sklearn_gdlogreg._estimator import targets
 from sklearn_gdlogreg._estimator.constraints import check_constraints
 from sklearn_gdlogreg._estimator.features import explain_not_finite
 from sklearn_gdlogreg._objective.columns import NotFiniteError
+from sklearn_gdlogreg._objective.penalty import Constraints
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
 
@@ -116,9 +117,15 @@ class Dataset(ABC):
     def _by_class(self, values: Floats) -> Floats:
         return sum_by_class(self.host_labels, values, len(self.classes))
 
-    def problem(self, rows: Rows, model: Any, n_passes: float) -> Problem:
+    def problem(
+        self,
+        rows: Rows,
+        model: Any,
+        n_passes: float,
+        constraints: Constraints | None = None,
+    ) -> Problem:
         """Pose a model's problem on these rows, which reads X for the first time."""
-        constraints = check_constraints(model)
+        constraints = check_constraints(model) if constraints is None else constraints
         if not rows.weights.present.any():
             raise ValueError("class_weight leaves no row with a weight above zero.")
         try:

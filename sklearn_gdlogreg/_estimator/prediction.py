@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._data.matrices import Matrix, SparseMatrix
 from sklearn_gdlogreg._data.rows import count_outputs
 from sklearn_gdlogreg._estimator.features import check_finite
 from sklearn_gdlogreg._estimator.targets import as_offset
-from sklearn_gdlogreg._types import Array, Floats
+from sklearn_gdlogreg._types import Array, Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Predictor:
     coef: Array
     intercept: Floats
     classes: Array
+    places: Indices | None = None  # of each feature in `coef`, if that is compact
 
     @classmethod
     def of(cls, coef: Any, intercept: Any, classes: Any, n_columns: int) -> "Predictor":
@@ -40,6 +41,10 @@ class Predictor:
     def _scores(self, X: Matrix, offset: Any) -> Array:
         """Return `X w + b + offset` as (outputs, rows)."""
         coef = self.coef
+        if self.places is not None and isinstance(X, SparseMatrix):
+            X = X.renumbered(self.places.take(X.X.indices[: X.n_stored]), coef.shape[1])
+        elif self.places is not None:
+            coef = coef.take(self.places, axis=1)
         if X.xp is not np:
             dense = coef.toarray() if sparse.issparse(coef) else coef
             exact = X.astype(np.float64) if coef.dtype == np.float64 else X

@@ -116,6 +116,14 @@ class Penalty:
             value += _dot(self.l1 * np.sign(theta), theta)
         return value
 
+    def value(self, theta: Floats) -> float:
+        """Return the penalty of one model."""
+        return (
+            float(self.add_to(np.zeros(theta.shape), theta))
+            if self.has_strength
+            else 0.0
+        )
+
     def project(self, theta: Floats) -> Floats:
         """Return the nearest parameters within the bounds."""
         return theta.clip(*self.bounds) if self.bounds else theta

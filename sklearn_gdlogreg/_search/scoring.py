@@ -164,7 +164,7 @@ class Scoring:
 
 def _read_off_scores(model: Any, data: Dataset) -> Floats:
     """Gather the scores in place of X, and turn the model into the identity on them."""
-    predictor = model._predictor(data.shape[1])
+    predictor = model._predictor(data.features)
     scores = np.asarray(data.apply(lambda X, _: predictor.decision_function(X, None)))
     n_outputs = len(model.coef_)
     vars(model).pop("feature_names_in_", None)

@@ -1,0 +1,119 @@
+"""Learn from one chunk: one textbook update, or under "auto" a fit beside the past."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from sklearn_gdlogreg._descent import auto, certificate
+from sklearn_gdlogreg._descent.schedule import Choice
+from sklearn_gdlogreg._descent.solution import Limits, Log, Outcome, Solution
+from sklearn_gdlogreg._descent.solve import solve
+from sklearn_gdlogreg._descent.stages import record_point
+from sklearn_gdlogreg._descent.state import State
+from sklearn_gdlogreg._descent.steps import without_shared
+from sklearn_gdlogreg._descent.transforms import Problem, Setting
+from sklearn_gdlogreg._objective import quadratic
+from sklearn_gdlogreg._objective.columns import Columns
+from sklearn_gdlogreg._objective.hessian import Diagonal
+from sklearn_gdlogreg._objective.objective import Point
+from sklearn_gdlogreg._objective.penalty import Penalty
+from sklearn_gdlogreg._stream import discriminant, guess, sketch
+from sklearn_gdlogreg._stream.order import Tally
+from sklearn_gdlogreg._stream.past import Past, StreamObjective, typical_curvature
+from sklearn_gdlogreg._stream.seen import MAX_FULL_PARAMETERS, Seen, joined, summary_of
+from sklearn_gdlogreg._types import Floats
+
+
+def learn(
+    problem: Problem,
+    seen: Seen | None,
+    setting: Setting,
+    start: Floats,
+    limits: Limits,
+    tally: Tally | None,
+    is_sparse: bool = False,
+) -> tuple[Solution, Seen]:
+    """Fit one chunk, and also return what is remembered of all chunks.
+
+    The `tally` includes the chunk. A sparse stream keeps no more than diagonals.
+    """
+    seen = seen or {**summary_of(problem, 0), "weight": 0.0}
+    weight = seen["weight"] + problem.total_weight
+    share = problem.total_weight / weight
+    now = {"weight": weight, **joined(seen, problem.columns, share)._asdict()}
+    # The problem divides alpha by the chunk's weight, and all the weight is wanted.
+    setting = setting._replace(alpha=setting.alpha * share)
+    if setting.learning_rate != "auto":
+        solution = solve(problem, setting, start, limits._replace(max_iter=1, tol=None))
+        return solution, now | {"loss": float(solution.costs[-1])}
+
+    columns = Columns(now["mean"], now["variance"]).about(problem.fit_intercept)
+    origin = np.where(columns.far(problem.rows.epsilon), columns.mean, 0)[:, 0]
+    dtype = np.float64 if origin.any() else problem.rows.dtype
+    chunk, forward, backward, _ = problem.viewed(dtype, origin)
+    columns, penalty = columns.minus(origin), chunk.objective(setting).penalty
+    start = forward(start).copy()
+    past = Past.recalled(seen, start, origin, columns, 1 - share, penalty)
+    is_full = start.size <= MAX_FULL_PARAMETERS and not is_sparse
+    own = chunk.rows, penalty, chunk.fit_intercept, chunk.columns
+    objective = StreamObjective(*own, columns, share, is_full, past)
+    if tally:
+        now["tally"] = tally.stored
+        now |= discriminant.moments(chunk.rows, seen, now, origin, is_sparse)
+        if tally.is_stale:
+            past = discriminant.restarted(objective, now, origin)
+            now |= {"guess": guess.noted(past, tally, share, origin)} if is_full else {}
+        elif "guess" in seen and guess.is_outgrown(seen["guess"], tally):
+            past = guess.removed(past, seen["guess"], tally, share, origin)
+        elif "guess" in seen:
+            now["guess"] = seen["guess"]
+        objective = replace(objective, past=past)
+
+    log = Log(limits)
+    point, outcome = _descend(
+        objective, log, partial(record_point, log, problem, backward)
+    )
+    theta = problem.stored(backward(point.theta), point.cost)
+    now |= {"offset": origin, **_quadratic(objective, point, is_sparse)}
+    return Solution(theta, np.array(log.costs), outcome), now
+
+
+def _descend(
+    objective: StreamObjective, log: Log, record: auto.Recorder
+) -> tuple[Point, Outcome]:
+    past, rows, penalty = objective.past, objective.rows, objective.penalty
+    # Each chunk is held back as by one more row. A few rows are always separable, and
+    # without this they would fling the weights, and then claim to have no curvature.
+    one_row = typical_curvature(objective.columns, 1 / 4, rows.n_outputs)
+    held = quadratic.mix(1, past.curvature, objective.share / rows.shape[0], one_row)
+    objective = replace(objective, past=past._replace(curvature=held))
+
+    start = penalty.project(past.anchor).copy()
+    start[-1] *= objective.fit_intercept
+    if rows.n_outputs > 1:
+        start[penalty.smooth] = without_shared(start[penalty.smooth])
+    record(point := objective(start, objective.fixed_plan))
+    tol = certificate.reachable(log.limits.tol or 0, rows.epsilon)
+    state = State.estimated_at(objective, point, Choice(objective.fixed_plan, 1))
+    state, verdict = auto.descend(objective, state, tol, log, record)
+    assert verdict.outcome
+    return state.point, verdict.outcome
+
+
+def _quadratic(objective: StreamObjective, point: Point, is_sparse: bool) -> Seen:
+    """Summarise the loss of all rows at a point."""
+    none, plan, past = 0 * objective.penalty.l2, objective.fixed_plan, objective.past
+    plain = replace(objective, penalty=Penalty(none, none))
+    _, loss, gradient, estimate, *_ = plain(point.theta, plan)
+    assert estimate
+    found: Seen = {"loss": loss, "gradient": gradient}
+    if not (after := estimate.diagonal):
+        return found | {"curvature": estimate.matrices[0]}
+    if not is_sparse:
+        assert isinstance(past.curvature, Diagonal)
+        earlier = objective.share, past.curvature, past.factor
+        found["factor"] = sketch.updated(
+            objective.rows, (point.theta, plan), *earlier, after
+        )
+    return found | {"curvature": list(after)}
