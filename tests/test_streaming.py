@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import log_loss
 
 from sklearn_gdlogreg import GDLogisticRegression
 from tests import oracles
@@ -150,3 +153,90 @@ def test_a_chunk_of_no_weight_changes_nothing():
     model = GDLogisticRegression(class_weight={0: 0, 1: 1, 2: 1})
     coef = model.partial_fit(X6, Y6 + 1, classes=[0, 1, 2]).coef_
     assert_array_equal(model.partial_fit(X6, Y6 * 0).coef_, coef)
+    model.partial_fit(X6, Y6, sample_weight=np.zeros(6))
+    assert_array_equal(model.coef_, coef)
+
+
+def test_a_first_chunk_of_no_weight_only_names_the_classes():
+    model = GDLogisticRegression().partial_fit(X6, Y6, [0, 1], np.zeros(6))
+    expected = GDLogisticRegression().partial_fit(X6, Y6, [0, 1])
+    assert_array_equal(model.partial_fit(X6, Y6).coef_, expected.coef_)
+
+
+def in_order(model, X, y, order, size):
+    for start in range(0, len(y), size):
+        rows = order[start : start + size]
+        model.partial_fit(X[rows], y[rows], np.unique(y))
+    return model
+
+
+def orders(X, y):
+    by_class = np.argsort(y, kind="stable")
+    blocks = np.array_split(by_class, 12)
+    feature = np.abs(np.nan_to_num(np.corrcoef(y, X[:, :20].T)[0, 1:])).argmax()
+    mixed = [blocks[i] for i in np.random.default_rng(0).permutation(12)]
+    return by_class, by_class[::-1], np.concatenate(mixed), X[:, feature].argsort()
+
+
+def skewed():
+    X, y = blobs(6000, 8)
+    keep = (y == 0) | (np.arange(len(y)) % 8 == 0)
+    return np.exp(X[keep] / 2) * np.geomspace(1, 1e4, 8) + 1e6, y[keep]
+
+
+def digits():
+    X, y = load_digits(return_X_y=True)
+    return X[:, X.std(axis=0) > 0], y
+
+
+SETS = {
+    "skewed": (skewed, 300),
+    "five classes": (lambda: blobs(3000, 6, 5), 200),
+    "iris, row by row": (lambda: load_iris(return_X_y=True), 1),
+    "wine": (lambda: load_wine(return_X_y=True), 20),
+    "digits": (digits, 300),
+    "a low-rank summary": (lambda: blobs(6000, 120, 10), 1000),
+    "bank_marketing": (lambda: real("bank_marketing"), 2000),
+    "letter": (lambda: real("letter"), 2000),
+}
+
+
+@pytest.mark.parametrize(("load", "size"), SETS.values(), ids=SETS)
+def test_any_order_is_about_as_good_as_least_squares(load, size):
+    X, y = load()
+    scaled = (X - X.mean(axis=0)) / X.std(axis=0)
+    least = RidgeClassifier().fit(scaled, y).score(scaled, y) - 0.03
+    for order in orders(X, y):
+        assert in_order(GDLogisticRegression(), X, y, order, size).score(X, y) > least
+
+
+@pytest.mark.parametrize("settings", [{}, {"l1_ratio": 1}, {"bounds": (0, None)}])
+def test_more_sorted_epochs_near_the_full_fit(settings):
+    X, y = skewed()
+    model, order = GDLogisticRegression(**settings), orders(X, y)[0]
+    gaps = [excess(in_order(model, X, y, order, 200), X, y) for _ in range(4)]
+    assert gaps[-1] < min(gaps[0] / 3, 0.01)
+
+
+@pytest.mark.parametrize("size", [1, 40])
+def test_a_rare_class_in_shuffled_rows_is_no_order(size):
+    X, y = blobs(3000, 2)
+    keep = np.flatnonzero((y == 0) | (np.arange(len(y)) % 50 == 49))[2:]
+    X, y = X[keep], y[keep]
+    model = in_order(GDLogisticRegression(), X, y, np.arange(len(y)), size)
+    assert "guess" not in model._seen
+    assert excess(model, X, y) < 0.02
+
+
+@pytest.mark.parametrize(("n_columns", "n_classes"), [(1030, 2), (400, 3)])
+def test_many_correlated_columns(n_columns, n_classes):
+    X, y = blobs(6000, 5, n_classes)
+    rng = np.random.default_rng(0)
+    X = X @ rng.normal(size=(5, n_columns)) + 0.3 * rng.normal(size=(6000, n_columns))
+    model = stream(GDLogisticRegression(), X, y, 12)
+    loss, least = (
+        log_loss(y, m.predict_proba(X))
+        for m in (model, GDLogisticRegression().fit(X, y))
+    )
+    assert loss < 1.1 * least
+    assert len(pickle.dumps(model)) < 2e6

@@ -5,6 +5,7 @@ and over classes both run along memory.
 """
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
@@ -264,8 +265,9 @@ class SparseMatrix(Matrix):
         return type(self)(_compressed(sparse.csr_array, shape, *parts))
 
     def _with(self, data: Array) -> Any:
-        parts = data, self.X.indices, self.X.indptr
-        return _compressed(sparse.csr_array, self.shape, *parts)
+        X = copy(self.X)
+        X.data = data
+        return X
 
     def minus(self, origin: Floats, precision: Any) -> Self:
         """Subtract a value from each column. Only full columns are given one."""
@@ -274,7 +276,10 @@ class SparseMatrix(Matrix):
 
     def mapped(self, function: Callable[[Array], Array]) -> Self:
         """Apply a function that leaves 0 as it is to every entry."""
-        return type(self)(self._with(function(self.X.data)))
+        mapped = type(self)(self._with(function(self.X.data)))
+        mapped._transposed = copy(self._transposed)  # which is quicker than a new one
+        mapped._transposed.data = mapped.X.data
+        return mapped
 
     @cached_property
     def _transposed(self) -> Any:

@@ -47,7 +47,7 @@ def choose(
 ) -> Choice:
     """Return the fullest plan that `n_passes` have earned. `effort` scales samples."""
     if fixed := objective.fixed_plan:
-        return Choice(fixed, 1)
+        return Choice(fixed, 1 if fixed.coupled else PASSES_IN_ADVANCE / 2)
     rows = objective.rows
     one_pass = pass_time(rows, rows.n_outputs) + CALL_TIME
     one_pass += 5 * ENTRY_TIME * point.theta.size

@@ -9,6 +9,7 @@ from math import inf
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.linalg.blas import dasum
 
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
@@ -117,12 +118,11 @@ class Penalty:
         return value
 
     def value(self, theta: Floats) -> float:
-        """Return the penalty of one model."""
-        return (
-            float(self.add_to(np.zeros(theta.shape), theta))
-            if self.has_strength
-            else 0.0
-        )
+        """Return the penalty of one model. One shared strength takes one sweep."""
+        if self.l1.size > 1:
+            return float(self.add_to(np.zeros(theta.shape), theta))
+        l1 = self.has_l1 and self.l1.item() * dasum(theta.ravel())
+        return float(l1 + (self.has_l2 and self.l2.item() * np.vdot(theta, theta) / 2))
 
     def project(self, theta: Floats) -> Floats:
         """Return the nearest parameters within the bounds."""

@@ -32,8 +32,9 @@ def moments(rows: Rows, seen: Seen, now: Seen, origin: Floats, is_sparse: bool) 
     is_full = rows.shape[1] <= MAX_FULL_PARAMETERS and not is_sparse
     share, unit = 1 - seen["weight"] / now["weight"], rows.weights.unit
     sums, totals, offsets, *gram = sum_blocks(rows, _sums, rows.n_classes, is_full)
-    sums = np.vstack([sums + origin[:, None] * totals, offsets]) * unit
-    found = {"class_sums": sums + seen.get("class_sums", 0)}
+    sums = sums + origin[:, None] * totals if origin.any() else sums
+    found = {"class_sums": unit * np.concatenate([sums, [offsets]])}
+    found["class_sums"] += seen.get("class_sums", 0)
     if is_full:
         found["scatter"] = gram[0] * (share / rows.weights.totals[0])
         if "scatter" in seen:

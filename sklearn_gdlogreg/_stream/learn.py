@@ -5,13 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from sklearn_gdlogreg._descent import auto, certificate
-from sklearn_gdlogreg._descent.schedule import Choice
+from sklearn_gdlogreg._descent import auto, certificate, schedule
 from sklearn_gdlogreg._descent.solution import Limits, Log, Outcome, Solution
 from sklearn_gdlogreg._descent.solve import solve
 from sklearn_gdlogreg._descent.stages import record_point
 from sklearn_gdlogreg._descent.state import State
-from sklearn_gdlogreg._descent.steps import without_shared
+from sklearn_gdlogreg._descent.steps import propose, without_shared
 from sklearn_gdlogreg._descent.transforms import Problem, Setting
 from sklearn_gdlogreg._objective import quadratic
 from sklearn_gdlogreg._objective.columns import Columns
@@ -72,7 +71,7 @@ def learn(
 
     log = Log(limits)
     point, outcome = _descend(
-        objective, log, partial(record_point, log, problem, backward)
+        objective, log, partial(record_point, log, problem, backward), is_sparse
     )
     theta = problem.stored(backward(point.theta), point.cost)
     now |= {"offset": origin, **_quadratic(objective, point, is_sparse)}
@@ -80,7 +79,7 @@ def learn(
 
 
 def _descend(
-    objective: StreamObjective, log: Log, record: auto.Recorder
+    objective: StreamObjective, log: Log, record: auto.Recorder, is_sparse: bool
 ) -> tuple[Point, Outcome]:
     past, rows, penalty = objective.past, objective.rows, objective.penalty
     # Each chunk is held back as by one more row. A few rows are always separable, and
@@ -95,10 +94,20 @@ def _descend(
         start[penalty.smooth] = without_shared(start[penalty.smooth])
     record(point := objective(start, objective.fixed_plan))
     tol = certificate.reachable(log.limits.tol or 0, rows.epsilon)
-    state = State.estimated_at(objective, point, Choice(objective.fixed_plan, 1))
-    state, verdict = auto.descend(objective, state, tol, log, record)
-    assert verdict.outcome
-    return state.point, verdict.outcome
+    state = State.estimated_at(
+        objective, point, schedule.choose(objective, point, 0, 1)
+    )
+    # A diagonal is itself rougher than a fit to within 1% of the chunk's own cost.
+    enough = (
+        max(tol, (tol * objective.share) ** 0.5)
+        if is_sparse and log.limits.tol
+        else tol
+    )
+    state, verdict = auto.descend(objective, state, enough, log, record)
+    if verdict.outcome is Outcome.CONVERGED and enough > tol:
+        step = propose(objective, state.point, state.P)
+        verdict = certificate.judge(objective, state.point.bare, step, tol)
+    return state.point, verdict.outcome or Outcome.ASKED_TO_STOP
 
 
 def _quadratic(objective: StreamObjective, point: Point, is_sparse: bool) -> Seen:

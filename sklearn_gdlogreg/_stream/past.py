@@ -133,7 +133,9 @@ class StreamObjective(Objective):
         change += gradient
         change += point.gradient
         change[-1] *= self.fit_intercept
-        return point._replace(cost=point.cost + loss, gradient=change)
+        # A quadratic can fall below 0, where no loss can, and tolerances are relative.
+        cost = max(point.cost + loss, point.cost / 100)
+        return point._replace(cost=cost, gradient=change)
 
     def _finish(self, plan: Plan, sums: Sums) -> Estimate:
         _, matrices, diagonal = super()._finish(plan, sums)

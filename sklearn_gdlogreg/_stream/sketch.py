@@ -37,11 +37,11 @@ def leading(
     scale = np.sqrt(diagonal.T)[:, :, None]
     inverse = np.divide(1, scale, out=np.zeros(scale.shape), where=scale > 0)
     # Noise stands in for the directions that the last factor has not needed.
-    Y = (
+    noise = (
         np.random.default_rng(0).random((len(diagonal), rank_for(diagonal.size)))
         - 1 / 2
     )
-    Y = Y * scale * epsilon**0.5 + (0 if last is None else last)
+    Y: Floats = noise * scale * epsilon**0.5 + (0 if last is None else last)
     for _ in range(2):
         V = np.linalg.qr(Y * inverse)[0] * inverse
         Y = times(V)
@@ -61,7 +61,7 @@ def updated(
     last: Floats | None,
     after: Diagonal,
 ) -> Floats:
-    """Return the factor of `after`: the earlier rows' `before`, and a chunk's `share`."""
+    """Return the factor of `after`, which is `before` and a chunk's `share`."""
     gap = ((before.centre - after.centre) * before.total**0.5).T[:, :, None]
     known = gap if last is None else np.concatenate([last, gap], axis=2)
     centre = after.centre.T[:, :, None]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class SparseChunk:
         tally: Tally | None,
     ) -> Self:
         """Keep the columns that have an entry, and any others that have to move."""
-        is_anew = "total" not in table.state or (tally and tally.is_stale)
+        is_anew = "total" not in table.state["totals"] or (tally and tally.is_stale)
         more = [table.columns] if is_anew and setting.learning_rate == "auto" else []
         if constraints.bounds:
             weights, (lower, upper) = (
@@ -90,57 +90,65 @@ class SparseChunk:
     ) -> tuple[Solution, Callable[[], None]]:
         """Fit the chunk's columns, and return a function that writes to the table."""
         table, places = self.table, self.table.places(self.columns)
-        seen, before = table.read(places), table.used("coef")
-        start = np.concatenate([before.take(places, axis=0), [intercept]])
-        strength = setting.alpha / (table.state["weight"] + problem.total_weight)
-        after, rate = before, setting.learning_rate
-        everyone, own = (
-            self._penalty(strength, setting, c)
-            for c in (table.used("column"), self.columns)
-        )
-        rests = [everyone.value(before) - own.value(start[:-1])]
-        if strength and rate != "auto":
-            after = everyone.prox(before * (1 - rate * everyone.l2), rate)
-            rests.append(everyone.value(after) - own.value(after.take(places, axis=0)))
+        seen, weights = table.read(places), table.used("coef")
+        start = np.concatenate([weights.take(places, axis=0), [intercept]])
+        weight = table.state["weight"] + problem.total_weight
+        others = self._others(setting, setting.alpha / weight, places)
+        rests = [cost for _, cost in others]
+        # The earlier rows' loss is only sure to be positive together with this penalty.
+        inside = rests[0] if seen and setting.learning_rate == "auto" else 0.0
+        if seen:
+            seen["loss"] += inside * weight / seen["weight"]
 
         def whole(n_iter: int, model: Callable[[], Floats]) -> Floats:
             theta = model()
-            weights = table.weights(after if n_iter else before).astype(theta.dtype)
-            weights[self.columns] = theta[:-1]
-            return np.concatenate([weights, theta[-1:]])
+            every = table.weights(others[-1 if n_iter else 0][0]).astype(theta.dtype)
+            every[self.columns] = theta[:-1]
+            return np.concatenate([every, theta[-1:]])
 
-        def tell(
-            monitor: Monitor, n_iter: int, cost: float, model: Callable[[], Floats]
-        ) -> bool:
-            return monitor(
-                n_iter, cost + rests[-(n_iter > 0)], partial(whole, n_iter, model)
-            )
+        def tell(monitor: Monitor, n_iter: int, cost: float, model: Any) -> bool:
+            cost += rests[-1 if n_iter else 0] - inside
+            return monitor(n_iter, cost, partial(whole, n_iter, model))
 
         limits = limits._replace(monitors=[partial(tell, m) for m in limits.monitors])
-        solution, now = learn(problem, seen, setting, start, limits, self.tally, True)
-        costs = solution.costs + rests[-1]
-        costs[0] += rests[0] - rests[-1]
+        own, now = learn(problem, seen, setting, start, limits, self.tally, True)
+        now["loss"] -= inside
+        costs = np.append(own.costs[0] + rests[0], own.costs[1:] + rests[-1]) - inside
 
         def write() -> None:
-            if solution.n_iter and after is not before:
-                before[...] = after
-            drift: Floats | float = 0.0
-            if seen and "curvature" in seen:
-                move = without_shared(solution.theta - start)
-                drift = move[-1] + np.einsum(
-                    "jk,jk->k", seen["curvature"][1], move[:-1]
-                )
-            table.write(self.columns, now, drift, solution.theta[:-1])
+            if own.n_iter and len(others) > 1:
+                weights[...] = others[-1][0]
+            table.write(self.columns, places, now, _drift(seen, own.theta - start))
+            table.write_weights(places, own.theta[:-1])
 
-        theta = solution.theta
-        if limits.monitors:  # they are shown the whole model, to the end
-            theta = whole(solution.n_iter, lambda: solution.theta)
-        return replace(solution, theta=theta, costs=costs), write
+        # Monitors are shown the whole model, to the end.
+        theta = whole(own.n_iter, lambda: own.theta) if limits.monitors else own.theta
+        return replace(own, theta=theta, costs=costs), write
 
-    def _penalty(self, strength: float, setting: Setting, columns: Indices) -> Penalty:
-        """Return the penalty of some columns' weights, with no row for an intercept."""
-        factor, bounds = self.everywhere.mapped(lambda v: v[columns])
-        strengths = strength * (np.ones((1, 1)) if factor is None else factor)
-        return Penalty(
-            strengths * setting.l1_ratio, strengths * (1 - setting.l1_ratio), bounds
-        )
+    def _others(
+        self, setting: Setting, strength: float, places: Indices
+    ) -> list[tuple[Floats, float]]:
+        """List the table's weights and their penalty outside the chunk's columns.
+
+        They are listed again after a textbook update, if the penalty moves them.
+        """
+        columns, weights = self.table.used("column"), [self.table.used("coef")]
+        if not strength:
+            return [(weights[0], 0.0)]
+        factor, bounds = self.everywhere.mapped(lambda values: values[columns])
+        strengths = np.full((1, 1), strength) if factor is None else strength * factor
+        l1, l2 = strengths * setting.l1_ratio, strengths * (1 - setting.l1_ratio)
+        penalty, rate = Penalty(l1, l2, bounds), setting.learning_rate
+        if rate != "auto":
+            weights.append(penalty.prox(weights[0] * (1 - rate * l2), rate))
+        own = penalty if factor is None else Penalty(l1[places], l2[places])
+        return [(w, penalty.value(w) - own.value(w.take(places, 0))) for w in weights]
+
+
+def _drift(seen: Seen | None, move: Floats) -> Floats | float:
+    """Return how far a move shifts the scores at the centre of the earlier rows."""
+    if not (seen and "curvature" in seen):
+        return 0.0
+    move, (_, centre, _) = without_shared(move), seen["curvature"]
+    drift: Floats = move[-1] + np.einsum("jk,jk->k", centre, move[:-1])
+    return drift

@@ -5,51 +5,54 @@ their lines. A line notes the totals at which it was written. All rows since the
 a zero there, which is enough to bring it up to date when it is read.
 """
 
-from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from sklearn_gdlogreg._descent.steps import without_shared
-from sklearn_gdlogreg._objective.hessian import Diagonal
 from sklearn_gdlogreg._stream.seen import Seen
 from sklearn_gdlogreg._types import Floats, Indices
 
-GROWTH = 1.5  # of the room for lines, so that copying them costs little for each
+GROWTH = 2  # of the room for lines, so that copying them costs little for each
 
 
+@dataclass(frozen=True)
 class Table:
-    """A view of the stored state, which `write` changes in place.
+    """A view of a stored state, which `write` changes in place.
 
-    Beside the totals of `Seen`, the state has `lines` (name: array), of which the first
-    `n_lines` are in use. Line 0 is all zeros, and serves the columns yet unseen.
+    `totals` has the parts of `Seen` that are for no one column. `lines` has each line's
+    `column`, its `coef` and its `figures`, whose names and widths are the `layout`.
+    Only the first `n_lines` are in use. Line 0 is all zeros, for any unseen column.
     """
 
-    def __init__(self, state: Seen) -> None:
-        self.state = state
+    state: Seen
 
     @classmethod
     def of(cls, seen: Seen | None, n_columns: int) -> "Table":
-        """Return the table of a state, which may still have an entry for each column."""
+        """Return the table of a state, which may still list every column."""
         if seen and "lines" in seen:
             return cls(seen)
         lines = {"column": np.full(1, -1, np.intp)}
         table = cls(
             {"n_columns": n_columns, "n_lines": 1, "lines": lines, "weight": 0.0}
         )
+        table.state["totals"] = {}
         if seen:
             used = np.flatnonzero((seen["mean"] != 0) | (seen["variance"] != 0))
-            table.write(used, _restricted(seen, used), 0.0, None)
+            table.write(used, np.zeros_like(used), _restricted(seen, used), 0.0)
         return table
 
     def stored(self) -> Seen:
         """Return a copy of the state, with no spare room and no index."""
         state = {name: value for name, value in self.state.items() if name != "index"}
-        lines = {name: self.used(name).copy() for name in state["lines"]}
-        return state | {"lines": lines}
+        return state | {
+            "lines": {name: self.used(name).copy() for name in state["lines"]}
+        }
 
     def used(self, name: str) -> Any:
-        """Return a view of one field of all lines."""
+        """Return a view of one part of all lines."""
         return self.state["lines"][name][: self.state["n_lines"]]
 
     @property
@@ -94,106 +97,111 @@ class Table:
         """Return a copy in which these are the model's weights."""
         table = Table(self.stored() | {"dtype": weights.dtype.name})
         columns = np.union1d(self.columns, weights.any(axis=1).nonzero()[0])
-        table._put(columns, {"coef": weights[columns]})
+        table._allot(columns, places := table.places(columns))
+        table.write_weights(places, weights[columns])
         return table
 
     def read(self, places: Indices) -> Seen | None:
         """Return what is remembered of the rows, as if they had only some columns."""
-        state = self.state
-        if not (weight := state["weight"]):
+        if not (weight := self.state["weight"]):
             return None
-
-        def field(name: str) -> Any:
-            return state["lines"][name].take(places, axis=0)
+        totals, layout = self.state["totals"], self.state["layout"]
+        figures = np.asfortranarray(self.used("figures").take(places, axis=0))
+        spans = pairwise(accumulate(layout.values(), initial=0))
+        line = {n: figures[:, a:b] for n, (a, b) in zip(layout, spans, strict=True)}
 
         mean, variance = _diluted(
-            field("mean"), field("variance"), field("weight") / weight
+            line["mean"], line["variance"], line["weight"] / weight
         )
         seen = {
             "weight": weight,
-            "loss": state["loss"],
+            "loss": totals["loss"],
             "mean": mean,
             "variance": variance,
         }
-        if "total" in state:
-            total, then, centre = state["total"], field("total"), field("centre")
-            gradient = field("gradient") + then * centre * state["drift"]
-            gradient = without_shared(np.concatenate([gradient, [state["gradient"]]]))
-            centre, spread = _diluted(centre, field("spread"), then / total)
+        if (total := totals.get("total")) is not None:
+            gradient = (
+                line["gradient"] + line["total"] * line["centre"] * totals["drift"]
+            )
+            gradient = without_shared(np.concatenate([gradient, [totals["gradient"]]]))
+            centre, spread = _diluted(
+                line["centre"], line["spread"], line["total"] / total
+            )
             curvature = [total / weight, centre, spread * (total / weight)]
             seen |= {"gradient": gradient / weight, "curvature": curvature}
             seen["offset"] = np.zeros(len(places))
-        if "tally" in state:
-            seen["class_sums"] = np.concatenate(
-                [field("class_sums"), [state["class_sums"]]]
-            )
+        if "tally" in self.state:
+            seen["class_sums"] = np.concatenate([line["sums"], [totals["sums"]]])
         return seen
 
     def write(
-        self,
-        columns: Indices,
-        seen: Seen,
-        drift: Floats | float,
-        weights: Floats | None,
+        self, columns: Indices, places: Indices, seen: Seen, drift: Floats | float
     ) -> None:
-        """Keep what is now remembered of some columns, and their weights.
+        """Keep what is now remembered of some columns, and fill in their `places`.
 
         The rows' mean score has moved by `drift`. That changes the gradient of every
         column by `total·centre·drift`, which is added when its line is read.
         """
         weight, state = seen["weight"], self.state
-        totals = {"weight": weight, "loss": seen["loss"]}
-        fields = {"mean": seen["mean"], "variance": seen["variance"]}
-        fields["weight"] = np.full((1, 1), weight)
+        totals = {"loss": seen["loss"]}
+        line = {
+            "weight": np.full((1, 1), weight),
+            "mean": seen["mean"],
+            "variance": seen["variance"],
+        }
         if "curvature" in seen:
-            (total, centre, spread), gradient = (
-                seen["curvature"],
-                weight * seen["gradient"],
-            )
-            origin, drift = seen["offset"][:, None], state.get("drift", 0.0) + drift
+            total, centre, spread = seen["curvature"]
+            gradient, origin = weight * seen["gradient"], seen["offset"][:, None]
+            drift = drift + state["totals"].get("drift", 0)
             centre, spread, total = centre + origin, spread / total, weight * total
             own = gradient[:-1] + origin * gradient[-1] - total * centre * drift
             totals |= {"total": total, "gradient": gradient[-1], "drift": drift}
-            fields |= {
+            line |= {
                 "total": total[None],
                 "centre": centre,
                 "spread": spread,
                 "gradient": own,
             }
+        state.pop("tally", None)
         if "tally" in seen:
-            totals |= {"tally": seen["tally"], "class_sums": seen["class_sums"][-1]}
-            fields["class_sums"] = seen["class_sums"][:-1]
-        if weights is not None:
-            fields["coef"] = weights
-            state["dtype"] = np.result_type(weights, state["dtype"]).name
-        self._put(columns, fields)
-        for name in state["lines"].keys() - {"column", *fields}:
-            del state["lines"][name]
-        for name in state.keys() - {"n_columns", "n_lines", "lines", "index", "dtype"}:
-            del state[name]
-        state |= totals
+            state["tally"], totals["sums"] = seen["tally"], seen["class_sums"][-1]
+            line["sums"] = seen["class_sums"][:-1]
 
-    def _put(self, columns: Indices, fields: Mapping[str, Floats]) -> None:
-        """Overwrite some fields of these columns, and give each new column a line."""
-        places, state = self.places(columns), self.state
-        lines, is_new = state["lines"], places == 0
-        n_lines = state["n_lines"] + int(np.count_nonzero(is_new))
-        if n_lines > len(lines["column"]):
+        self._allot(columns, places)
+        parts = [np.broadcast_to(v, (len(places), v.shape[1])).T for v in line.values()]
+        self._put(places, "figures", np.concatenate(parts).T)
+        layout = {name: values.shape[1] for name, values in line.items()}
+        state.update(weight=weight, totals=totals, layout=layout)
+
+    def write_weights(self, places: Indices, weights: Floats) -> None:
+        """Overwrite the weights of some lines. Once one needs float64, all have it."""
+        self._put(places, "coef", weights)
+        self.state["dtype"] = np.result_type(weights, self.state["dtype"]).name
+
+    def _allot(self, columns: Indices, places: Indices) -> None:
+        """Give a line to each column that has none, and note it in `places`."""
+        state, index = self.state, self.index
+        lines, new = state["lines"], (places == 0).nonzero()[0]
+        start, end = state["n_lines"], state["n_lines"] + len(new)
+        if end > len(lines["column"]):
             for name, values in lines.items():
-                lines[name] = np.zeros(
-                    (int(GROWTH * n_lines), *values.shape[1:]), values.dtype
-                )
-                lines[name][: len(values)] = values
-        places[is_new] = np.arange(state["n_lines"], n_lines)
-        state["index"][columns], state["n_lines"] = places, n_lines
-        lines["column"][places] = columns
-        for name, values in fields.items():
-            if name not in lines:
-                lines[name] = np.zeros((len(lines["column"]), values.shape[1]))
-            if values.shape[1] == 1:  # NumPy is far faster on vectors
-                lines[name][:, 0][places] = values[:, 0]
-            else:
-                lines[name][places] = values
+                lines[name] = np.zeros((GROWTH * end, *values.shape[1:]), values.dtype)
+                lines[name][:start] = values[:start]
+        index[columns[new]] = places[new] = np.arange(start, end)
+        lines["column"][start:end], state["n_lines"] = columns[new], end
+
+    def _put(self, places: Indices, name: str, values: Floats) -> None:
+        """Overwrite a part of some lines. Figures that come or go are at its end."""
+        lines, width = self.state["lines"], values.shape[1]
+        old = lines.get(name, np.empty((len(lines["column"]), 0)))
+        if old.shape[1] != width:
+            lines[name] = np.pad(
+                old[:, :width], [(0, 0), (0, max(width - old.shape[1], 0))]
+            )
+        whole = np.dtype((np.void, 8 * width))  # NumPy moves one item faster than a row
+        lines[name].view(whole).put(
+            places, np.ascontiguousarray(values, float).view(whole)
+        )
 
 
 def _diluted(mean: Floats, variance: Floats, share: Floats) -> tuple[Floats, Floats]:
@@ -206,9 +214,8 @@ def _restricted(seen: Seen, columns: Indices) -> Seen:
     found, entries = dict(seen), np.append(columns, -1)
     for name in found.keys() & {"mean", "variance", "offset"}:
         found[name] = seen[name][columns]
-    for name in found.keys() & {"gradient", "class_sums"}:
-        found[name] = seen[name][entries]
     if "curvature" in seen:
         total, centre, spread = seen["curvature"]
-        found["curvature"] = Diagonal(total, centre[columns], spread[columns])
+        found["curvature"] = total, centre[columns], spread[columns]
+        found["gradient"] = seen["gradient"][entries]
     return found
