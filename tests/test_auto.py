@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_gdlogreg import GDLogisticRegression
-from sklearn_gdlogreg._descent import auto
+from sklearn_gdlogreg._descent import auto, schedule
 from tests import oracles
 from tests.data import (
     X6,
@@ -373,3 +373,14 @@ def test_mnist_zero_against_one():
     model = GDLogisticRegression().fit(X, y)
     assert model.score(X, y) == 1
     assert oracles.gap_bound(model, X, y) < 1e-6
+
+
+def test_a_few_strong_directions_among_too_many_columns_for_a_matrix(monkeypatch):
+    monkeypatch.setattr(schedule, "MAX_ENTRIES", 0)
+    X, y = blobs(1500, 5)
+    rng = np.random.default_rng(0)
+    X = X @ rng.normal(size=(5, 700)) + 0.1 * rng.normal(size=(1500, 700))
+    model = GDLogisticRegression(alpha=0.1).fit(X, y)
+    least = oracles.newton_minimum(X, y, 0.1)
+    assert oracles.objective(model, X, y, 0.1) == pytest.approx(least, rel=1e-6)
+    assert model.n_iter_[0] < 400  # a diagonal alone takes over 1,000

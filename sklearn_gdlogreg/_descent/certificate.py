@@ -225,7 +225,7 @@ def gap_by_penalty(objective: Objective, point: Point, step: Step) -> float:
 
 def gap_left(objective: Objective, point: Point, step: Step) -> float:
     """Bound the gap that the decrement of a plain step does not account for."""
-    (plan, _, diagonal), gap = step.metric.estimate, 0.0
+    (plan, _, diagonal, _), gap = step.metric.estimate, 0.0
     slope, squares = _centred(objective, point)[0], np.zeros(point.theta.shape)
     if diagonal and plan.rest == "diagonal":
         squares[:-1] = diagonal.spread + diagonal.total * diagonal.centre**2

@@ -11,12 +11,13 @@ from scipy import linalg
 
 from sklearn_gdlogreg._descent import active_set
 from sklearn_gdlogreg._descent.active_set import Face
-from sklearn_gdlogreg._descent.factors import DAMPING, Gram, Hessian, Root
+from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Gram, Hessian, Root
 from sklearn_gdlogreg._objective import hessian
 from sklearn_gdlogreg._objective.columns import typical_size
 from sklearn_gdlogreg._objective.hessian import Estimate, Plan
 from sklearn_gdlogreg._objective.objective import Objective
 from sklearn_gdlogreg._objective.penalty import Penalty, Piece
+from sklearn_gdlogreg._objective.sketch import low_rank_times
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
 
@@ -51,6 +52,7 @@ class Centred:
     basis: Floats | None = None  # in which the weights' curvature is diagonal
     held: Array = 0.0  # the L2 term's part in it
     free: Mask | None = None
+    downdate: Floats | None = None  # C, where the weights' P is `inverse - C Cᵀ`
 
     @classmethod
     def of(
@@ -64,7 +66,7 @@ class Centred:
         """Invert a diagonal, or a matrix that all outputs share."""
         assert estimate.diagonal
         total, centre, spread = estimate.diagonal
-        shared, basis = estimate.plan.rest == "shared", None
+        shared, basis, downdate = estimate.plan.rest == "shared", None, None
         held: Array = 0.0
         if not objective.fit_intercept:  # there is nothing to absorb a centre
             lost = (
@@ -82,9 +84,24 @@ class Centred:
             c = np.clip(c, 0, (1 - DAMPING) / mean)[:, None]
             inverse = 1 / (1 + (total - mean) * c)
             held = (objective.penalty.l2[:-1].T @ basis**2).T
+        elif (U := estimate.factor) is not None and not objective.penalty.has_kinks:
+            rest = np.maximum(spread - np.einsum("kjr,kjr->jk", U, U), WEAK * spread)
+            inverse = moving[:-1] / (scale * rest + extra)
+            C = U * inverse.T[:, :, None]  # by Woodbury's identity
+            core = np.linalg.cholesky(np.eye(U.shape[2]) + U.swapaxes(1, 2) @ C)
+            downdate = C @ np.linalg.inv(core).swapaxes(1, 2)
         else:
             inverse = moving[:-1] / (scale * spread + extra)
-        return cls(centre, inverse, moving[-1] / total, objective.penalty, basis, held)
+        return cls(
+            centre,
+            inverse,
+            moving[-1] / total,
+            objective.penalty,
+            basis,
+            held,
+            None,
+            downdate,
+        )
 
     def _add(self, dw: Floats, db: Floats | float, out: Floats) -> None:
         out[:-1] += dw
@@ -96,6 +113,8 @@ class Centred:
         dw += gradient[:-1]
         if self.basis is not None:
             dw[...] = self.basis @ (self.inverse * (self.basis.T @ dw))
+        elif (C := self.downdate) is not None:
+            dw[...] = self.inverse * dw - low_rank_times(C, dw)
         else:
             dw *= self.inverse if self.free is None else self.inverse * self.free
         out[-1] = gradient[-1] * self.intercept_inverse - column_dots(self.centre, dw)

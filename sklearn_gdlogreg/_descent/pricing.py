@@ -7,6 +7,7 @@ import numpy as np
 from sklearn_gdlogreg._data.rows import CALL_TIME, MAX_PART_SCORES
 from sklearn_gdlogreg._objective.hessian import Plan
 from sklearn_gdlogreg._objective.objective import Objective
+from sklearn_gdlogreg._objective.sketch import rank_for
 
 ROWS_PER_PARAMETER = 8  # sampled: the error of a matrix is about 1/sqrt(this)
 MIN_SAMPLED = 5000  # with fewer rows, the noise costs more passes than they save
@@ -25,6 +26,11 @@ def priced(
     fixed = sum((PRODUCT_TIME * n + ENTRY_TIME) * n**2 + calls for n in sizes)
     if plan.rest == "shared":
         return plan, per_row * (n_rows + 10 * sizes[0]) + fixed
+    if plan.has_factor:  # two products with many directions, and as many factorisations
+        n_weights = objective.rows.shape[1] * objective.rows.n_outputs
+        rank = rank_for(n_weights)
+        products = 4 * PRODUCT_TIME * rank * n_weights * (n_rows + 20 * rank)
+        return plan, 2 * (products + one_pass)
     if (skipping := _time_without_zeros(objective, plan)) < per_row:
         plan, per_row = plan._replace(skips_zeros=True), skipping
     n_sampled: float = max(MIN_SAMPLED, ROWS_PER_PARAMETER * max(sizes))

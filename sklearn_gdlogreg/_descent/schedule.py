@@ -46,8 +46,9 @@ def choose(
     objective: Objective, point: Point, n_passes: float, effort: float
 ) -> Choice:
     """Return the fullest plan that `n_passes` have earned. `effort` scales samples."""
-    if fixed := objective.fixed_plan:
-        return Choice(fixed, 1 if fixed.coupled else PASSES_IN_ADVANCE / 2)
+    if fixed := objective.fixed_plan:  # a stream's, whose past does not change
+        price = PASSES_IN_ADVANCE * (4 if fixed.has_factor else 1 / 2)
+        return Choice(fixed, 1 if fixed.coupled else price)
     rows = objective.rows
     one_pass = pass_time(rows, rows.n_outputs) + CALL_TIME
     one_pass += 5 * ENTRY_TIME * point.theta.size
@@ -66,9 +67,17 @@ def choose(
             elif plan.share < 1:
                 afforded = max(1, budget / time) if plan.coupled else inf
                 plan = plan._replace(share=min(effort, afforded) * plan.share)
-            if price and n_passes < inf and outweighs_rounding(objective, max(sizes)):
+            if (
+                price
+                and sizes
+                and n_passes < inf
+                and outweighs_rounding(objective, max(sizes))
+            ):
                 plan = plan._replace(is_single=True)
-            return Choice(plan, price + 2 * (plan.rest != "frozen"))
+            return Choice(
+                plan,
+                price / (worth if plan.has_factor else 1) + 2 * (plan.rest != "frozen"),
+            )
     return Choice(_plan([], False, "diagonal"), 2)
 
 
@@ -92,6 +101,9 @@ def _options(objective: Objective, point: Point) -> Iterator[tuple[Plan, float]]
     elif k > 1:
         yield _plan(every, False, "frozen"), min(1, MANY_CLASSES / k)
         yield _plan([], False, "shared"), 1
+    if not (penalty.has_kinks or objective.rows.is_sparse):
+        # It gains nothing unless a few directions dominate, so it is a last resort.
+        yield _plan([], False, "diagonal", has_factor=True), 1 / 8
     if len(stiff := _stiff_columns(objective)):
         yield _plan([stiff] * k, True, "diagonal"), 1
 

@@ -36,6 +36,7 @@ class Plan(NamedTuple):
     is_working_set: bool = False  # so the columns follow from a gradient
     is_single: bool = False  # whether float32 has enough digits for those matrices
     skips_zeros: bool = False  # whether a kernel beats BLAS on them, as rows are sparse
+    has_factor: bool = False  # whether the diagonal gets its strongest correlations
 
     @property
     def is_complete(self) -> bool:
@@ -69,6 +70,7 @@ class Estimate(NamedTuple):
     plan: Plan
     matrices: list[Floats]
     diagonal: Diagonal | None
+    factor: Floats | None = None  # U: off its diagonal, `diagonal` then has U Uᵀ
 
     @classmethod
     def of(

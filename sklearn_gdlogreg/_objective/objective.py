@@ -17,6 +17,7 @@ import numpy as np
 
 from sklearn_gdlogreg._data.rows import Rows, Sums
 from sklearn_gdlogreg._data.sampling import Standard
+from sklearn_gdlogreg._objective import sketch
 from sklearn_gdlogreg._objective.columns import Columns, reach
 from sklearn_gdlogreg._objective.evaluate import Probe, Request, evaluate
 from sklearn_gdlogreg._objective.hessian import Diagonal, Estimate, Plan
@@ -184,7 +185,7 @@ class Objective:
             sums[:3], 1 / self.total_weight, theta, self.penalty, self.fit_intercept
         )
         counts, parts = (sums[3] > 0, sums[4:]) if probe else ((), sums[3:])
-        estimate = self._finish(plan, parts) if plan else None
+        estimate = plan and self._sketched(theta, self._finish(plan, parts))
         return Point(theta, cost.item(), gradient, estimate, probe, *counts)
 
     def estimate(self, theta: Floats, plan: Plan) -> Estimate:
@@ -195,11 +196,12 @@ class Objective:
             centre = np.broadcast_to(mean, theta[:-1].shape)
             return Estimate(plan, [], Diagonal(total, centre, variance * total))
         request = Request(None, None, plan, self._standard(plan))
-        return self._finish(plan, evaluate(self.rows, theta[:, None], request))
+        sums = evaluate(self.rows, theta[:, None], request)
+        return self._sketched(theta, self._finish(plan, sums))
 
     def knows(self, theta: Floats, plan: Plan) -> bool:
         """Say whether the survey has the estimate, as all rows have scores of 0."""
-        is_diagonal = plan.rest == "diagonal" and not plan.columns
+        is_diagonal = plan.rest == "diagonal" and not (plan.columns or plan.has_factor)
         return is_diagonal and not (self.fixed_plan or self._has_scores(theta))
 
     def _has_scores(self, theta: Floats) -> bool:
@@ -220,6 +222,20 @@ class Objective:
 
     def _finish(self, plan: Plan, sums: Sums) -> Estimate:
         return Estimate.of(plan, sums, self.total_weight.item(), self.rows.epsilon)
+
+    def _sketched(self, theta: Floats, estimate: Estimate) -> Estimate:
+        """Add the factor that a plan may ask for, which takes passes of its own."""
+        plan, _, diagonal, _ = estimate
+        if not (plan.has_factor and diagonal):
+            return estimate
+        share, before, last = self._beside_rows or (1.0, diagonal, None)
+        factor = sketch.updated(self.rows, (theta, plan), share, before, last, diagonal)
+        return estimate._replace(factor=factor)
+
+    @property
+    def _beside_rows(self) -> tuple[float, Diagonal, Floats | None] | None:
+        """Return the rows' share, and the curvature of the rest if there is any."""
+        return None
 
     def _standard(self, plan: Plan | None) -> Standard | None:
         return self._sampling_standard if plan and plan.share < 1 else None

@@ -15,9 +15,8 @@ from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Rows, Sums, sum_blocks
 from sklearn_gdlogreg._descent.factors import DAMPING
 from sklearn_gdlogreg._descent.steps import without_shared
-from sklearn_gdlogreg._objective import quadratic
+from sklearn_gdlogreg._objective import quadratic, sketch
 from sklearn_gdlogreg._objective.hessian import Diagonal
-from sklearn_gdlogreg._stream import sketch
 from sklearn_gdlogreg._stream.order import Tally
 from sklearn_gdlogreg._stream.past import Past, StreamObjective
 from sklearn_gdlogreg._stream.seen import MAX_FULL_PARAMETERS, Seen, moments_of
@@ -70,15 +69,13 @@ def restarted(objective: StreamObjective, now: Seen, origin: Floats) -> Past:
     shares, mean = tally.weight / now["weight"], now["mean"] - origin[:, None]
     gaps = (now["class_sums"][:-1] / tally.weight - now["mean"]) * (now["variance"] > 0)
     gaps[:, shares == 0] = 0
-    covariance, root, unexplained = _covariance(now), np.sqrt(shares), 1.0
-    for _ in range(2):  # the penalty weighs against a curvature that the model sets
-        slope = unexplained * (1 - shares @ shares) / len(shares)
-        solved = _solve(covariance, now, objective.penalty.l2[:-1, 0] / slope, gaps)
-        # With the total covariance in place of that within classes, each canonical
-        # direction is too short by 1 - r², where r² is its share between classes.
-        r2, mixes = linalg.eigh(root[:, None] * (gaps.T @ solved) * root)
-        stretch = 1 / np.maximum(1 - r2, r2 / MAX_SEPARATION)
-        unexplained = float(np.mean(1 / (1 + (r2 * stretch)[1:].clip(0))))
+    covariance, root, penalty = _covariance(now), np.sqrt(shares), objective.penalty
+    solved = _solve(covariance, now, (penalty.l1 + penalty.l2)[:-1, 0], gaps)
+    # With the total covariance in place of that within classes, each canonical
+    # direction is too short by 1 - r², where r² is its share between classes.
+    r2, mixes = linalg.eigh(root[:, None] * (gaps.T @ solved) * root)
+    stretch = 1 / np.maximum(1 - r2, r2 / MAX_SEPARATION)
+    unexplained = float(np.mean(1 / (1 + (r2 * stretch)[1:].clip(0))))
     w = (
         solved
         @ (root[:, None] * mixes * stretch)
@@ -87,8 +84,16 @@ def restarted(objective: StreamObjective, now: Seen, origin: Floats) -> Past:
     b = tally.log_shares - np.einsum("jk,jk->k", mean + gaps / 2, w)
     theta = np.vstack([w, b])
     theta = theta[:, 1:] - theta[:, :1] if k == 1 else theta
-    theta[-1] -= now["class_sums"][-1, -k:] / now["weight"]
     theta = without_shared(theta)
+    # Least squares feels a penalty less than the log loss does. So all scores shrink,
+    # which changes no prediction, until the penalty balances the loss.
+    sizes, entropy = np.linspace(0, 1, 101)[1:], float(entr(shares).sum())
+    losses = entropy * unexplained**sizes
+    l1, l2 = np.sum(penalty.l1 * np.abs(theta)), np.sum(penalty.l2 * theta**2) / 2
+    best = np.argmin(losses + l1 * sizes + l2 * sizes**2)
+    theta *= sizes[best]
+    theta[-1:] -= without_shared(now["class_sums"][-1:, -k:] / now["weight"])  # offsets
+    unexplained **= sizes[best]
 
     shares = np.exp(tally.log_shares)
     W = (np.diag(shares) - np.outer(shares, shares))[-k:, -k:]
@@ -96,7 +101,7 @@ def restarted(objective: StreamObjective, now: Seen, origin: Floats) -> Past:
     past = Past(theta, 0, 0 * theta, *_curvature(objective, now, mean, covariance, W))
     smooth = replace(objective.penalty, l1=0 * objective.penalty.l1)
     alone = replace(objective, past=past, penalty=smooth, fit_intercept=True)(theta)
-    loss = unexplained * float(entr(shares).sum()) * (1 - objective.share)
+    loss = float(losses[best]) * (1 - objective.share)
     return past._replace(loss=loss, gradient=without_shared(-alone.gradient))
 
 

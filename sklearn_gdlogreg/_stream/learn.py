@@ -14,10 +14,9 @@ from sklearn_gdlogreg._descent.steps import propose, without_shared
 from sklearn_gdlogreg._descent.transforms import Problem, Setting
 from sklearn_gdlogreg._objective import quadratic
 from sklearn_gdlogreg._objective.columns import Columns
-from sklearn_gdlogreg._objective.hessian import Diagonal
 from sklearn_gdlogreg._objective.objective import Point
 from sklearn_gdlogreg._objective.penalty import Penalty
-from sklearn_gdlogreg._stream import discriminant, guess, sketch
+from sklearn_gdlogreg._stream import discriminant, guess
 from sklearn_gdlogreg._stream.order import Tally
 from sklearn_gdlogreg._stream.past import Past, StreamObjective, typical_curvature
 from sklearn_gdlogreg._stream.seen import MAX_FULL_PARAMETERS, Seen, joined, summary_of
@@ -56,7 +55,9 @@ def learn(
     past = Past.recalled(seen, start, origin, columns, 1 - share, penalty)
     is_full = start.size <= MAX_FULL_PARAMETERS and not is_sparse
     own = chunk.rows, penalty, chunk.fit_intercept, chunk.columns
-    objective = StreamObjective(*own, columns, share, is_full, past)
+    objective = StreamObjective(
+        *own, columns, share, is_full, not (is_full or is_sparse), past
+    )
     if tally:
         now["tally"] = tally.stored
         now |= discriminant.moments(chunk.rows, seen, now, origin, is_sparse)
@@ -74,7 +75,7 @@ def learn(
         objective, log, partial(record_point, log, problem, backward), is_sparse
     )
     theta = problem.stored(backward(point.theta), point.cost)
-    now |= {"offset": origin, **_quadratic(objective, point, is_sparse)}
+    now |= {"offset": origin, **_quadratic(objective, point)}
     return Solution(theta, np.array(log.costs), outcome), now
 
 
@@ -110,19 +111,15 @@ def _descend(
     return state.point, verdict.outcome or Outcome.ASKED_TO_STOP
 
 
-def _quadratic(objective: StreamObjective, point: Point, is_sparse: bool) -> Seen:
+def _quadratic(objective: StreamObjective, point: Point) -> Seen:
     """Summarise the loss of all rows at a point."""
-    none, plan, past = 0 * objective.penalty.l2, objective.fixed_plan, objective.past
+    none, plan = 0 * objective.penalty.l2, objective.fixed_plan
     plain = replace(objective, penalty=Penalty(none, none))
     _, loss, gradient, estimate, *_ = plain(point.theta, plan)
     assert estimate
     found: Seen = {"loss": loss, "gradient": gradient}
     if not (after := estimate.diagonal):
         return found | {"curvature": estimate.matrices[0]}
-    if not is_sparse:
-        assert isinstance(past.curvature, Diagonal)
-        earlier = objective.share, past.curvature, past.factor
-        found["factor"] = sketch.updated(
-            objective.rows, (point.theta, plan), *earlier, after
-        )
+    if estimate.factor is not None:
+        found["factor"] = estimate.factor
     return found | {"curvature": list(after)}

@@ -28,6 +28,7 @@ class Tally(NamedTuple):
     recent: Floats  # the latest few rows
     then: Floats  # the log proportion when a row was summarised, as a mean over rows
     evidence: float  # the log odds of an order, never below 0 (Page's CUSUM)
+    is_running: bool  # whether the order that last made the rows stale still goes on
 
     @classmethod
     def after(cls, seen: Seen | None, rows: Rows) -> Self | None:
@@ -35,16 +36,21 @@ class Tally(NamedTuple):
         if seen and seen["weight"] and "tally" not in seen:
             return None
         zeros = np.zeros(rows.n_classes)
-        before = cls(*(seen or {}).get("tally", (zeros, zeros, zeros, zeros, 0.0)))
+        before = cls(
+            *(seen or {}).get("tally", (zeros, zeros, zeros, zeros, 0.0, False))
+        )
         weight, count = rows.total(_by_class, 1, rows.n_classes)
         gain = _log_chance(count, before.recent) - _log_chance(count, before.n_rows)
-        recent = before.recent + count
+        recent, is_known = before.recent + count, before.n_rows > 0
+        returns = is_known & (count > 0) & (before.recent < RECENT / 20)
+        goes_on = gain > 0 and (is_known & (count == 0)).any() and not returns.any()
         now = cls(
             before.weight + weight * rows.weights.unit,
             before.n_rows + count,
             recent * min(1, RECENT / recent.sum()),
             before.then,
             max(before.evidence + gain, 0.0),
+            bool(before.is_running and goes_on),
         )
         share = 1 - before.weight.sum() / now.weight.sum()
         return now._replace(then=now.then + share * (now.log_shares - now.then))
@@ -60,12 +66,14 @@ class Tally(NamedTuple):
     def is_stale(self) -> bool:
         """Say whether the proportions have shifted, and by no accident."""
         shift = float(np.ptp(self.log_shares - self.then))
-        return self.evidence > PROOF and shift > MAX_SHIFT
+        most = MAX_SHIFT / 20 if self.is_running else MAX_SHIFT
+        return self.evidence > PROOF and shift > most
 
     @property
     def stored(self) -> list[Any]:
         """Return the tally to keep. Stale rows have been summarised anew by then."""
-        return list(self._replace(then=self.log_shares) if self.is_stale else self)
+        renewed = self._replace(then=self.log_shares, is_running=True)
+        return list(renewed if self.is_stale else self)
 
 
 def _log_chance(count: Floats, known: Floats) -> float:

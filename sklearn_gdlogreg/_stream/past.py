@@ -15,6 +15,7 @@ from sklearn_gdlogreg._objective.hessian import Diagonal, Estimate, Plan
 from sklearn_gdlogreg._objective.objective import Objective, Point
 from sklearn_gdlogreg._objective.penalty import Penalty
 from sklearn_gdlogreg._objective.quadratic import Curvature
+from sklearn_gdlogreg._objective.sketch import low_rank_times
 from sklearn_gdlogreg._objective.weighing import Capped
 from sklearn_gdlogreg._stream.seen import Seen
 from sklearn_gdlogreg._types import Floats, Indices
@@ -76,6 +77,7 @@ class StreamObjective(Objective):
     everything: Columns
     share: float
     is_full: bool  # whether the curvature is kept as a matrix
+    has_factor: bool  # or else with its strongest correlations
     past: Past
 
     @cached_property
@@ -113,7 +115,7 @@ class StreamObjective(Objective):
         """Return the plan for the form in which the curvature is kept."""
         (n_rows, n_columns), weigh = self.rows.shape, Capped(1 / RADIUS)
         if not self.is_full:
-            return Plan([], False, "diagonal", 1.0, weigh)
+            return Plan([], False, "diagonal", 1.0, weigh, has_factor=self.has_factor)
         every: list[Indices] = [np.arange(n_columns)] * self.rows.n_outputs
         return Plan(every, True, "frozen", N_SAMPLED / n_rows, weigh)
 
@@ -126,7 +128,7 @@ class StreamObjective(Objective):
         delta = without_shared(theta - anchor)
         change = quadratic.times(curvature, delta)
         if U is not None:
-            change[:-1] += (U @ (delta[:-1].T[:, None] @ U).swapaxes(1, 2))[:, :, 0].T
+            change[:-1] += low_rank_times(U, delta[:-1])
             change[:-1] -= self._in_factor * delta[:-1]
         change = without_shared(change)
         loss += float(np.vdot(gradient, delta) + np.vdot(change, delta) / 2)
@@ -137,8 +139,13 @@ class StreamObjective(Objective):
         cost = max(point.cost + loss, point.cost / 100)
         return point._replace(cost=cost, gradient=change)
 
+    @property
+    def _beside_rows(self) -> tuple[float, Diagonal, Floats | None]:
+        assert isinstance(self.past.curvature, Diagonal)
+        return self.share, self.past.curvature, self.past.factor
+
     def _finish(self, plan: Plan, sums: Sums) -> Estimate:
-        _, matrices, diagonal = super()._finish(plan, sums)
+        _, matrices, diagonal, _ = super()._finish(plan, sums)
         both = quadratic.mix(1, diagonal or matrices[0], 1, self.past.curvature)
         if isinstance(both, Diagonal):
             return Estimate(plan, [], both)

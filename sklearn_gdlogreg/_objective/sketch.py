@@ -14,17 +14,23 @@ from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Rows, Sums, sum_blocks
 from sklearn_gdlogreg._objective.hessian import Curvatures, Diagonal, Plan
 from sklearn_gdlogreg._objective.loss import loss_and_residuals, scores_of
-from sklearn_gdlogreg._stream.seen import MAX_FULL_PARAMETERS
 from sklearn_gdlogreg._types import Floats
 
-MIN_RANK, MAX_RANK = 4, 64  # between them, it takes the room of the largest full matrix
+MAX_ENTRIES = 2**20  # of a factor, as far as these ranks allow
+MIN_RANK, MAX_RANK = 4, 64
 
 At = tuple[Floats, Plan] | None  # where the loss's Hessian is meant, or least squares'
 
 
 def rank_for(n_weights: int) -> int:
     """Count the directions that are kept for each output."""
-    return min(max(MAX_FULL_PARAMETERS**2 // n_weights, MIN_RANK), MAX_RANK)
+    return min(max(MAX_ENTRIES // n_weights, MIN_RANK), MAX_RANK)
+
+
+def low_rank_times(U: Floats, values: Floats) -> Floats:
+    """Multiply values (columns, outputs) by `U Uᵀ`."""
+    product: Floats = U @ (values.T[:, None] @ U).swapaxes(1, 2)
+    return product[:, :, 0].T
 
 
 def leading(
