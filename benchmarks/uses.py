@@ -1,8 +1,7 @@
-"""The other things that people call: predictions, streams and kinds of input."""
+"""The other things that people call: predictions and kinds of input."""
 
 import subprocess
 import sys
-import time
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -11,11 +10,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks import datasets
-from benchmarks.measure import Row, best_time, objective
+from benchmarks.measure import Row, best_time
 from sklearn_gdlogreg import GDLogisticRegression
 
 
@@ -45,36 +44,6 @@ def predict(folder: Path | None) -> Iterator[Row]:
                     "theirs": theirs,
                     "ratio": theirs / mine,
                 }
-
-
-def streaming(folder: Path | None) -> Iterator[Row]:
-    """Stream three epochs of 30 shuffled chunks, and compare with the full fit."""
-    for name in datasets.catalogue(folder):
-        if not name.startswith(
-            ("adult", "generated_ind", "letter, raw", "sms_spam, counts")
-        ):
-            continue
-        X, y = datasets.load(name, folder)
-        minimum = objective(GDLogisticRegression().fit(X, y), X, y)
-        rng = np.random.default_rng(0)
-        orders = [np.array_split(rng.permutation(len(y)), 30) for _ in range(3)]
-        chunks = [
-            (X[rows], y[rows], np.unique(y)) for order in orders for rows in order
-        ]
-        row: Row = {"set": name}
-        for label, model in (
-            ("ours", GDLogisticRegression()),
-            (
-                "SGDClassifier",
-                SGDClassifier(loss="log_loss", alpha=1 / len(y), random_state=0),
-            ),
-        ):
-            start = time.perf_counter()
-            for chunk in chunks:
-                model.partial_fit(*chunk)
-            row[label] = time.perf_counter() - start
-            row[f"{label}, gap"] = objective(model, X, y) / minimum - 1
-        yield row
 
 
 FIRST_FIT = """

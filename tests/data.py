@@ -57,6 +57,14 @@ def blobs(n_rows=200, n_columns=5, n_classes=2, seed=0):
     return labelled(X, n_classes, seed)
 
 
+def periodic(n_rows, n_columns):
+    """Return sparse flags and their labels by a formula, for the stored models."""
+    rows = np.arange(n_rows).repeat(6)
+    columns = np.arange(len(rows)) ** 2 % 9973 % 61 * (n_columns // 61)
+    X = sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), (n_rows, n_columns))
+    return X, 1 * (X @ np.sin(np.arange(n_columns)) > 2 * np.cos(np.arange(n_rows)))
+
+
 def words(n_rows=600, n_columns=5000, n_classes=2, per_row=30):
     """Draw counts whose column frequencies fall off like those of words."""
     rng = np.random.default_rng(0)

@@ -17,7 +17,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV
-from tests.data import ROOT, X6, Y6, blobs
+from tests import oracles
+from tests.data import ROOT, X6, Y6, blobs, periodic
 
 X, Y = blobs(n_classes=3)
 FRAME = pd.DataFrame(X, columns=list("abcde"))
@@ -93,6 +94,20 @@ def test_models_stored_in_format_1():
     assert search.Cs_.tolist() == [1e-8, 1]
     # What release 0.1.0 itself learns from this chunk, at a tight `tol`.
     assert_allclose(streamed.partial_fit(X6[3:], Y6[3:]).coef_, [[0.72852]], atol=1e-3)
+
+
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_a_wide_stream_of_format_1_goes_on(is_dense):
+    """It has had the first 400 rows, in four chunks."""
+    model = pickle.loads(
+        (ROOT / "tests/stored/format1_wide_stream.pickle").read_bytes()
+    )
+    X, y = periodic(800, 1100)
+    least = GDLogisticRegression().fit(X, y).loss_curve_[-1]
+    before = oracles.objective(model, X, y) / least - 1
+    for rows in np.split(np.arange(400, 800), 4):
+        model.partial_fit(X[rows].toarray() + 1e-9 if is_dense else X[rows], y[rows])
+    assert oracles.objective(model, X, y) / least - 1 < 0.01 < before / 2
 
 
 @pytest.mark.parametrize("is_fitted", [True, False])
