@@ -340,7 +340,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         chunk = None
         if is_sparse(rows, seen, by_values=is_auto):
             table, intercept = self._continued_table(data, seen, first)
-            chunk = SparseChunk.of(rows, table, constraints, setting, tally)
+            chunk = SparseChunk.of(rows, table, constraints, tally)
             rows, constraints = chunk.rows, chunk.constraints
         n_passes = likely_passes(rows, is_auto, max_iter, self.tol)
         problem = data.problem(rows, self, n_passes, constraints)

@@ -100,8 +100,10 @@ def _names(model: Any, steps: list[Any]) -> Array:
     """Name the columns that the model saw, as the last steps that can do name them."""
     names = None
     for step in [] if hasattr(model, "feature_names_in_") else steps:
-        has_names = hasattr(step, "get_feature_names_out")
-        names = step.get_feature_names_out(names) if has_names else None
+        try:
+            names = step.get_feature_names_out(names)
+        except AttributeError:  # which a composite raises for a part that has no names
+            names = None
     return feature_names(model) if names is None else names
 
 
@@ -127,7 +129,9 @@ def _summarize(
     validity.check_maximum(model, information)
 
     matrix = information.covariance(is_robust=covariance == "robust")
-    first, *others = model.classes_.tolist()
+    first, *others = (
+        repr(str(c)) if isinstance(c, str) else str(c) for c in model.classes_
+    )
     against_first = theta - theta[:, :1] * (len(others) > 1)
     terms = np.array(["intercept"] * bool(model.fit_intercept) + list(names), object)
     table = {"class": model.classes_[1:].repeat(len(terms))} if len(others) > 1 else {}
@@ -136,8 +140,8 @@ def _summarize(
     n_rows, k = problem.total_weight, information.rank
     deviance = 2 * n_rows * information.point.cost
     heading = (
-        f"Log odds of {repr(others[0]) if len(others) == 1 else 'each class'} against "
-        f"{first!r}, from {n_rows:,.10g} rows, with {100 * level:g}% intervals"
+        f"Log odds of {others[0] if len(others) == 1 else 'each class'} against "
+        f"{first}, from {n_rows:,.10g} rows, with {100 * level:g}% intervals"
         + " and robust errors"
         * (covariance == "robust")
     )

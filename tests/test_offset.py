@@ -123,3 +123,11 @@ def test_a_bad_offset_is_named(n_classes, offset, cause):
             call(X, y, offset=offset)
     with pytest.raises(ValueError, match=cause):
         model.predict(X, offset=offset)
+
+
+def test_a_scorer_that_calls_score_has_the_offset():
+    own, named = (
+        GDLogisticRegressionCV(alphas=[1], scoring=scoring).fit(X, Y, offset=OFFSET)
+        for scoring in (lambda model, X, y: model.score(X, y), "accuracy")
+    )
+    assert own.best_score_ == named.best_score_

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import log_loss
 
 from sklearn_gdlogreg import GDLogisticRegression
@@ -44,12 +45,16 @@ def test_one_epoch_predicts_as_well_as_the_fit(n_classes, l1_ratio):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_text_sorted_by_class(n_classes):
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_text_sorted_by_class(n_classes, l1_ratio):
     X, y = words(8000, 5000, n_classes)
-    least = GDLogisticRegression().fit(X[2000:], y[2000:]).score(X[:2000], y[:2000])
+    least = RidgeClassifier().fit(X[2000:], y[2000:]).score(X[:2000], y[:2000])
     order = y[2000:].argsort(kind="stable")
-    model = in_order(GDLogisticRegression(), X[2000:], y[2000:], order, 250)
-    assert model.score(X[:2000], y[:2000]) > least - 0.05
+    model = in_order(
+        GDLogisticRegression(l1_ratio=l1_ratio), X[2000:], y[2000:], order, 250
+    )
+    assert model.score(X[:2000], y[:2000]) > least - 0.03
+    assert not l1_ratio or np.count_nonzero(model.coef_) < model.coef_.size / 3
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -240,3 +240,31 @@ def test_many_correlated_columns(n_columns, n_classes):
     )
     assert loss < 1.1 * least
     assert len(pickle.dumps(model)) < 2e6
+
+
+@pytest.mark.parametrize("step", [1, 50])
+@pytest.mark.parametrize("rate", ["auto", 1e-20])
+def test_sorted_rows_after_a_fit_or_a_numeric_rate(rate, step):
+    X, y = skewed()
+    least = GDLogisticRegression().fit(X, y).score(X, y) - 0.03
+    for order in orders(X, y)[:2]:
+        model = GDLogisticRegression(rate, tol=None, max_iter=20)
+        model.fit(X[::step], y[::step]) if rate == "auto" else model.partial_fit(
+            X[:step], y[:step], [0, 1]
+        )
+        model.set_params(learning_rate="auto", tol=1e-4, max_iter=1000)
+        assert in_order(model, X, y, order, 200).score(X, y) > least
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_sorted_rows_with_an_offset_that_the_columns_explain(n_classes):
+    X, y = blobs(6000, 3, n_classes)
+    offset = (X @ np.arange(9.0).reshape(3, 3) + [1, 0, 3])[
+        :, 0 if n_classes == 2 else slice(3)
+    ]
+    model = GDLogisticRegression()
+    for rows in np.array_split(np.argsort(y), 12):
+        model.partial_fit(X[rows], y[rows], range(n_classes), offset=offset[rows])
+    expected = GDLogisticRegression().fit(X, y, offset=offset)
+    assert_allclose(model.coef_, expected.coef_, atol=0.25)  # where the offset has 8
+    assert_allclose(model.intercept_, expected.intercept_, atol=0.15)

@@ -10,7 +10,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from statsmodels.discrete.discrete_model import Logit, MNLogit
 
 from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV, summarize
@@ -217,3 +217,12 @@ def test_only_a_fitted_model_of_ours():
         summarize(GDLogisticRegression(alpha=0), X, Y)
     with pytest.raises(TypeError, match="got a LogisticRegression"):
         summarize(LogisticRegression().fit(X, Y), X, Y)
+
+
+def test_a_step_with_no_names():
+    columns = make_column_transformer((FunctionTransformer(np.tanh), [0, 1]))
+    pipeline = make_pipeline(columns, GDLogisticRegression(alpha=0)).fit(X, Y)
+    assert summarize(pipeline, X, Y).table["term"].tolist() == ["intercept", "x0", "x1"]
+    pipeline[-1].set_params(fit_intercept=False)
+    with pytest.raises(ValueError, match="fit_intercept=False"):
+        summarize(pipeline, X, Y)

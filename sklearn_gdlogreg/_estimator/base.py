@@ -215,6 +215,7 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
             The share of rows that are classified right.
         """
         check_is_fitted(self, "intercept_")
+        offset = self._known_offset if offset is None else offset
         data = check_dataset(self, X, y, sample_weight, False, offset=offset)
         require_weight(data)
         check_offset_shape(data.offset, len(self.classes_))

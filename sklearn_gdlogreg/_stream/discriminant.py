@@ -10,99 +10,115 @@ import numpy as np
 from scipy import linalg
 from scipy.special import entr
 
-from sklearn_gdlogreg._data.block import Block
-from sklearn_gdlogreg._data.matrices import Matrix
-from sklearn_gdlogreg._data.rows import Rows, Sums, sum_blocks
 from sklearn_gdlogreg._descent.factors import DAMPING
 from sklearn_gdlogreg._descent.steps import without_shared
+from sklearn_gdlogreg._descent.transforms import shift
 from sklearn_gdlogreg._objective import quadratic, sketch
 from sklearn_gdlogreg._objective.hessian import Diagonal
+from sklearn_gdlogreg._objective.penalty import Penalty, soft_threshold
 from sklearn_gdlogreg._stream.order import Tally
-from sklearn_gdlogreg._stream.past import Past, StreamObjective
-from sklearn_gdlogreg._stream.seen import MAX_FULL_PARAMETERS, Seen, moments_of
+from sklearn_gdlogreg._stream.past import Past, StreamObjective, l1_pull
+from sklearn_gdlogreg._stream.seen import Seen
 from sklearn_gdlogreg._types import Floats
 
 # Of the variance between classes to that within. Moments cannot vouch for more.
 MAX_SEPARATION = 10.0
 
 
-def moments(rows: Rows, seen: Seen, now: Seen, origin: Floats, is_sparse: bool) -> Seen:
-    """Add a chunk, read as `X - origin`, to the sums of each class and the scatter."""
-    is_full = rows.shape[1] <= MAX_FULL_PARAMETERS and not is_sparse
-    share, unit = 1 - seen["weight"] / now["weight"], rows.weights.unit
-    sums, totals, offsets, *gram = sum_blocks(rows, _sums, rows.n_classes, is_full)
-    sums = sums + origin[:, None] * totals if origin.any() else sums
-    found = {"class_sums": unit * np.concatenate([sums, [offsets]])}
-    found["class_sums"] += seen.get("class_sums", 0)
-    if is_full:
-        found["scatter"] = gram[0] * (share / rows.weights.totals[0])
-        if "scatter" in seen:
-            earlier = quadratic.shifted(seen["scatter"], origin - seen["offset"])
-            found["scatter"] += (1 - share) * earlier
-    elif not is_sparse:
-        before, after = (quadratic.shifted(moments_of(s), origin) for s in (seen, now))
-        before = quadratic.scaled(1 - share, before)
-        last = seen["scatter_factor"] * (1 - share) ** 0.5 if share < 1 else None
-        assert isinstance(before, Diagonal)
-        assert isinstance(after, Diagonal)
-        found["scatter_factor"] = sketch.updated(rows, None, share, before, last, after)
-    return found
-
-
-def _sums(X: Matrix, block: Block, with_gram: bool) -> Sums:
-    xp, k = X.xp, block.n_classes
-    weights = X.filled(1.0) if block.weights is None else X.place(block.weights[0, :])
-    own = X.place(block.labels == X.place(np.arange(k), block.labels.dtype)[:, None])
-    own *= weights
-    offsets = X.place(np.zeros(k))
-    if block.offset is not None:
-        offsets += xp.sum(X.place(block.offset) * weights, axis=1)
-    sums = X.backward(own), X.row_sums(own), offsets
-    return (
-        (*sums, X.place(X.gram(weights, np.float64), xp.float64)) if with_gram else sums
-    )
-
-
 def restarted(objective: StreamObjective, now: Seen, origin: Floats) -> Past:
     """Return a past that, with the chunk, has its minimum at the discriminant."""
-    tally, k = Tally(*now["tally"]), objective.rows.n_outputs
-    shares, mean = tally.weight / now["weight"], now["mean"] - origin[:, None]
-    gaps = (now["class_sums"][:-1] / tally.weight - now["mean"]) * (now["variance"] > 0)
-    gaps[:, shares == 0] = 0
-    covariance, root, penalty = _covariance(now), np.sqrt(shares), objective.penalty
-    solved = _solve(covariance, now, (penalty.l1 + penalty.l2)[:-1, 0], gaps)
+    tally, k, penalty = (
+        Tally(*now["tally"]),
+        objective.rows.n_outputs,
+        objective.penalty,
+    )
+    shares, covariance = np.exp(tally.log_shares), _covariance(now)
+    theta, unexplained = _discriminant(now, penalty, covariance)
+    theta = theta[:, 1:] - theta[:, :1] if k == 1 else without_shared(theta)
+    if k > 1:  # of all the weights that give the same scores, L1 takes the median for 0
+        theta -= np.sort(theta, axis=1)[:, [k // 2]] * penalty.kinked_at_zero
+    # Least squares feels a penalty less than the log loss does. So all scores shrink,
+    # which changes no prediction, until the penalty balances the loss.
+    sizes = np.linspace(0, 1, 101)[1:]
+    losses = entr(shares).sum() * unexplained**sizes
+    l1, l2 = np.sum(penalty.l1 * np.abs(theta)), np.sum(penalty.l2 * theta**2) / 2
+    best = np.argmin(losses + l1 * sizes + l2 * sizes**2)
+    theta = sizes[best] * theta - _of_offset(now, k, covariance)
+    theta = shift(origin, theta)
+
+    W = (np.diag(shares) - np.outer(shares, shares))[-k:, -k:]
+    W *= unexplained ** sizes[best] * (1 - objective.share)
+    mean = now["mean"] - origin[:, None]
+    past = Past(theta, 0, 0 * theta, *_curvature(objective, now, mean, covariance, W))
+    _, _, gradient, *_ = replace(objective, past=past, fit_intercept=True)(theta)
+    gradient = without_shared(gradient + l1_pull(penalty, theta))
+    return past._replace(loss=losses[best] * (1 - objective.share), gradient=-gradient)
+
+
+def _discriminant(
+    now: Seen, penalty: Penalty, covariance: Floats | None
+) -> tuple[Floats, float]:
+    """Return each class's parameters, and the share of the labels' variance left."""
+    tally = Tally(*now["tally"])
+    shares = tally.weight / now["weight"]
+    gaps = _covariances(now, slice(len(shares)))
+    ridge = (penalty.l1 + penalty.l2)[:-1, 0]
+    if _is_diagonal(now):  # no column then fits what the others leave, noise included
+        # At most it is the penalty, as it weighs against a curvature of 1/4.
+        ridge = np.minimum(4 * ridge, _likeliest_ridge(now, gaps, shares))
+        gaps = soft_threshold(gaps, penalty.l1[:-1])
+    is_used = (gaps != 0) | ~penalty.kinked_at_zero[:-1]
+    gaps, root = gaps / np.where(shares, shares, np.inf), np.sqrt(shares)
+    solved = _solve(covariance, now, ridge, gaps)
     # With the total covariance in place of that within classes, each canonical
     # direction is too short by 1 - r², where r² is its share between classes.
     r2, mixes = linalg.eigh(root[:, None] * (gaps.T @ solved) * root)
     stretch = 1 / np.maximum(1 - r2, r2 / MAX_SEPARATION)
-    unexplained = float(np.mean(1 / (1 + (r2 * stretch)[1:].clip(0))))
-    w = (
-        solved
-        @ (root[:, None] * mixes * stretch)
-        @ (mixes.T / np.where(root, root, np.inf))
+    w = (solved * root) @ (mixes * stretch) @ (mixes.T / np.where(root, root, np.inf))
+    w *= is_used
+    means = now["class_sums"][:-1, : len(shares)] / np.where(
+        shares, tally.weight, np.inf
     )
-    b = tally.log_shares - np.einsum("jk,jk->k", mean + gaps / 2, w)
-    theta = np.vstack([w, b])
-    theta = theta[:, 1:] - theta[:, :1] if k == 1 else theta
-    theta = without_shared(theta)
-    # Least squares feels a penalty less than the log loss does. So all scores shrink,
-    # which changes no prediction, until the penalty balances the loss.
-    sizes, entropy = np.linspace(0, 1, 101)[1:], float(entr(shares).sum())
-    losses = entropy * unexplained**sizes
-    l1, l2 = np.sum(penalty.l1 * np.abs(theta)), np.sum(penalty.l2 * theta**2) / 2
-    best = np.argmin(losses + l1 * sizes + l2 * sizes**2)
-    theta *= sizes[best]
-    theta[-1:] -= without_shared(now["class_sums"][-1:, -k:] / now["weight"])  # offsets
-    unexplained **= sizes[best]
+    b = tally.log_shares - np.einsum("jk,jk->k", now["mean"] + means, w) / 2
+    return np.vstack([w, b]), float(np.mean(1 / (1 + (r2 * stretch)[1:].clip(0))))
 
-    shares = np.exp(tally.log_shares)
-    W = (np.diag(shares) - np.outer(shares, shares))[-k:, -k:]
-    W *= unexplained * (1 - objective.share)
-    past = Past(theta, 0, 0 * theta, *_curvature(objective, now, mean, covariance, W))
-    smooth = replace(objective.penalty, l1=0 * objective.penalty.l1)
-    alone = replace(objective, past=past, penalty=smooth, fit_intercept=True)(theta)
-    loss = float(losses[best]) * (1 - objective.share)
-    return past._replace(loss=loss, gradient=without_shared(-alone.gradient))
+
+def _is_diagonal(now: Seen) -> bool:
+    return now.keys().isdisjoint({"scatter", "scatter_factor"})
+
+
+def _likeliest_ridge(now: Seen, covariances: Floats, shares: Floats) -> float:
+    """Return the ridge under which the columns' covariances are likeliest.
+
+    Chance gives each a z² of 1 on average, and the true weights add variance / ridge.
+    """
+    variance, n_rows = now["variance"][:, 0], Tally(*now["tally"]).n_rows.sum()
+    z2 = n_rows * covariances**2 @ (1 / np.where(shares, shares, np.inf))
+    z2, variance = z2[variance > 0], variance[variance > 0]
+    if not len(variance):
+        return 0.0
+    z2 /= variance * max(np.count_nonzero(shares) - 1, 1)
+    ridges = np.median(variance) * np.geomspace(1e-3, 1e3, 13)
+    spreads = (1 + variance / ridge for ridge in ridges)
+    return float(ridges[np.argmin([np.sum(np.log(s) + z2 / s) for s in spreads])])
+
+
+def _covariances(now: Seen, targets: slice) -> Floats:
+    """Return those of the columns with some of the classes and offsets."""
+    sums = now["class_sums"][:, targets] / now["weight"]
+    found: Floats = (sums[:-1] - now["mean"] * sums[-1]) * (now["variance"] > 0)
+    return found
+
+
+def _of_offset(now: Seen, k: int, covariance: Floats | None) -> Floats | float:
+    """Regress any offset on the columns, as the weights need not repeat that part."""
+    if now["class_sums"].shape[1] == max(k, 2):
+        return 0.0
+    w = _covariances(now, slice(-k, None))
+    # A diagonal alone would count each of many correlated columns in full.
+    w = 0 * w if _is_diagonal(now) else _solve(covariance, now, 0 * w[:, 0], w)
+    b = now["class_sums"][-1, -k:] / now["weight"] - now["mean"][:, 0] @ w
+    return without_shared(np.vstack([w, b]))
 
 
 def _covariance(now: Seen) -> Floats | None:
@@ -124,7 +140,11 @@ def _solve(
         ridge += DAMPING * now["scatter"].diagonal()[:-1]
         solved: Floats = np.linalg.solve(covariance + np.diag(ridge), values)
         return solved
-    U = now.get("scatter_factor", np.empty((1, len(variance), 0)))[0]
+    # Sparse rows differ most in their length, which moves all columns as their means.
+    lengths = (
+        np.clip(now["mean"], -np.sqrt(now["variance"]), np.sqrt(now["variance"])) / 2
+    )
+    U = now["scatter_factor"][0] if "scatter_factor" in now else lengths
     rest = (np.maximum(variance - (U**2).sum(axis=1), 0) + ridge)[:, None]
     core = np.eye(U.shape[1]) + U.T @ (U / rest)  # by Woodbury's identity
     shared: Floats = U @ np.linalg.solve(core, U.T @ (values / rest))

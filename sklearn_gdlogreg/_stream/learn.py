@@ -16,7 +16,7 @@ from sklearn_gdlogreg._objective import quadratic
 from sklearn_gdlogreg._objective.columns import Columns
 from sklearn_gdlogreg._objective.objective import Point
 from sklearn_gdlogreg._objective.penalty import Penalty
-from sklearn_gdlogreg._stream import discriminant, guess
+from sklearn_gdlogreg._stream import discriminant, guess, moments
 from sklearn_gdlogreg._stream.order import Tally
 from sklearn_gdlogreg._stream.past import Past, StreamObjective, typical_curvature
 from sklearn_gdlogreg._stream.seen import MAX_FULL_PARAMETERS, Seen, joined, summary_of
@@ -34,7 +34,7 @@ def learn(
 ) -> tuple[Solution, Seen]:
     """Fit one chunk, and also return what is remembered of all chunks.
 
-    The `tally` includes the chunk. A sparse stream keeps no more than diagonals.
+    "auto" has a `tally`, with the chunk in it. A sparse stream keeps only diagonals.
     """
     seen = seen or {**summary_of(problem, 0), "weight": 0.0}
     weight = seen["weight"] + problem.total_weight
@@ -42,7 +42,7 @@ def learn(
     now = {"weight": weight, **joined(seen, problem.columns, share)._asdict()}
     # The problem divides alpha by the chunk's weight, and all the weight is wanted.
     setting = setting._replace(alpha=setting.alpha * share)
-    if setting.learning_rate != "auto":
+    if not tally:
         solution = solve(problem, setting, start, limits._replace(max_iter=1, tol=None))
         return solution, now | {"loss": float(solution.costs[-1])}
 
@@ -58,17 +58,19 @@ def learn(
     objective = StreamObjective(
         *own, columns, share, is_full, not (is_full or is_sparse), past
     )
-    if tally:
-        now["tally"] = tally.stored
-        now |= discriminant.moments(chunk.rows, seen, now, origin, is_sparse)
-        if tally.is_stale:
-            past = discriminant.restarted(objective, now, origin)
-            now |= {"guess": guess.noted(past, tally, share, origin)} if is_full else {}
-        elif "guess" in seen and guess.is_outgrown(seen["guess"], tally):
-            past = guess.removed(past, seen["guess"], tally, share, origin)
-        elif "guess" in seen:
-            now["guess"] = seen["guess"]
-        objective = replace(objective, past=past)
+    if "class_sums" not in seen:
+        seen = seen | {"class_sums": moments.guessed_class_sums(seen, backward(start))}
+        tally = tally.beside(seen["class_sums"][-1])
+    now["tally"] = tally.stored
+    now |= moments.updated(chunk.rows, seen, now, origin, is_sparse)
+    if tally.is_stale:
+        past = discriminant.restarted(objective, now, origin)
+        now |= {"guess": guess.noted(past, tally, share, origin)} if is_full else {}
+    elif "guess" in seen and guess.is_outgrown(seen["guess"], tally):
+        past = guess.removed(past, seen["guess"], tally, share, origin)
+    elif "guess" in seen:
+        now["guess"] = seen["guess"]
+    objective = replace(objective, past=past)
 
     log = Log(limits)
     point, outcome = _descend(

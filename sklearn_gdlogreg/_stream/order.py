@@ -27,38 +27,44 @@ class Tally(NamedTuple):
     n_rows: Floats  # the same in rows, which is what chance goes by
     recent: Floats  # the latest few rows
     then: Floats  # the log proportion when a row was summarised, as a mean over rows
+    row_weight: float  # the mean of the counted rows
     evidence: float  # the log odds of an order, never below 0 (Page's CUSUM)
     is_running: bool  # whether the order that last made the rows stale still goes on
 
     @classmethod
-    def after(cls, seen: Seen | None, rows: Rows) -> Self | None:
-        """Count one more chunk, unless some earlier rows went uncounted."""
-        if seen and seen["weight"] and "tally" not in seen:
-            return None
+    def after(cls, seen: Seen | None, rows: Rows) -> Self:
+        """Count one more chunk."""
         zeros = np.zeros(rows.n_classes)
         before = cls(
-            *(seen or {}).get("tally", (zeros, zeros, zeros, zeros, 0.0, False))
+            *(seen or {}).get("tally", (zeros, zeros, zeros, zeros, 0.0, 0.0, False))
         )
         weight, count = rows.total(_by_class, 1, rows.n_classes)
+        weight, n_rows = weight * rows.weights.unit, before.n_rows + count
         gain = _log_chance(count, before.recent) - _log_chance(count, before.n_rows)
         recent, is_known = before.recent + count, before.n_rows > 0
         returns = is_known & (count > 0) & (before.recent < RECENT / 20)
         goes_on = gain > 0 and (is_known & (count == 0)).any() and not returns.any()
         now = cls(
-            before.weight + weight * rows.weights.unit,
-            before.n_rows + count,
+            before.weight + weight,
+            n_rows,
             recent * min(1, RECENT / recent.sum()),
             before.then,
+            (before.row_weight * before.n_rows.sum() + weight.sum()) / n_rows.sum(),
             max(before.evidence + gain, 0.0),
             bool(before.is_running and goes_on),
         )
         share = 1 - before.weight.sum() / now.weight.sum()
         return now._replace(then=now.then + share * (now.log_shares - now.then))
 
+    def beside(self, weight: Floats) -> Self:
+        """Add earlier rows that went uncounted, and were summarised as they are now."""
+        both = self._replace(weight=self.weight + weight)
+        return both._replace(then=both.log_shares)
+
     @property
     def log_shares(self) -> Floats:
         """Return the log proportions. A class that is yet to come has half a row."""
-        weight = self.weight + self.weight.sum() / self.n_rows.sum() / 2
+        weight = self.weight + self.row_weight / 2
         logs: Floats = np.log(weight / weight.sum())
         return logs
 

@@ -46,7 +46,7 @@ class Past(NamedTuple):
         """Return what a model remembers, on `X - origin`."""
         if "curvature" not in seen:
             # They were fitted whole. At their minimum, they balanced the penalty.
-            pull = (penalty.l2 * anchor + penalty.l1 * np.sign(anchor)) * (share > 0)
+            pull = (penalty.l2 * anchor + l1_pull(penalty, anchor)) * (share > 0)
             slope = share * min(seen["loss"], 1 / 4)
             typical = typical_curvature(columns, slope, anchor.shape[1])
             return cls(anchor, share * seen["loss"], without_shared(-pull), typical)
@@ -62,6 +62,19 @@ class Past(NamedTuple):
         curvature = quadratic.scaled(share, quadratic.shifted(stored, moved))
         factor = seen["factor"] * share**0.5 if "factor" in seen else None
         return cls(anchor, share * seen["loss"], gradient, curvature, factor)
+
+
+def l1_pull(penalty: Penalty, theta: Floats) -> Floats:
+    """Return the L1 term's subgradient that a loss can balance.
+
+    A softmax has no slope along what its classes share, so zeros take up the rest.
+    """
+    signs = np.sign(theta)
+    if theta.shape[1] > 1:
+        rest = -signs.sum(axis=1) / np.maximum((signs == 0).sum(axis=1), 1)
+        signs = np.where(signs == 0, rest.clip(-1, 1)[:, None], signs)
+    pull: Floats = penalty.l1 * signs
+    return pull
 
 
 def typical_curvature(columns: Columns, slope: float, n_outputs: int) -> Diagonal:

@@ -5,8 +5,8 @@ weight, mean, variance      of all rows so far
 loss                        their mean loss
 gradient, curvature         their quadratic, from "auto" chunks alone
 factor                      the low-rank part of a curvature that is a diagonal
-tally, class_sums           their moments, while all rows have come in such chunks
-scatter, scatter_factor     likewise, beyond the variances
+tally, class_sums           their labels and their moments, likewise
+scatter, scatter_factor     their second moments, beyond the variances
 guess                       what stands in for rows that came in order, for a while
 offset                      what was subtracted from X for the quadratic and the scatter
 ==========================  ===========================================================

@@ -63,12 +63,11 @@ class SparseChunk:
         rows: Rows,
         table: Table,
         constraints: Constraints,
-        setting: Setting,
         tally: Tally | None,
     ) -> Self:
         """Keep the columns that have an entry, and any others that have to move."""
-        is_anew = "total" not in table.state["totals"] or (tally and tally.is_stale)
-        more = [table.columns] if is_anew and setting.learning_rate == "auto" else []
+        is_anew = tally and ("tally" not in table.state or tally.is_stale)
+        more = [table.columns] if is_anew else []
         if constraints.bounds:
             weights, (lower, upper) = (
                 table.weights(),

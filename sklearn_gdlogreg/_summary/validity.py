@@ -21,7 +21,8 @@ MAX_ERROR = 0.1  # of the coefficients, in standard errors
 OTHER_ROWS = (
     "These are not the rows that the model was fitted on: {}. Pass the X, y, "
     "sample_weight and offset of its fit. A model from partial_fit or early_stopping "
-    "has to be fitted again, with fit and on all rows."
+    "has to be fitted again, with fit and on all rows. Behind a step whose "
+    "fit_transform differs from its transform, pass the model and the rows that it got."
 )
 UNCONVERGED = (
     "The model has not converged to the maximum of the likelihood, where alone "
@@ -52,6 +53,10 @@ def check_unpenalised(alpha: float, constraints: Constraints) -> None:
 
 def check_interior(model: Any, names: Array, problem: Problem, theta: Floats) -> None:
     """Refuse weights that have no finite optimum, or that a bound keeps from it."""
+    if theta[-1].any() and not problem.fit_intercept:
+        raise ValueError(
+            "The model has an intercept, but fit_intercept=False. Fit it again."
+        )
     is_held = problem.penalty(0, 0).at_bound(theta)[:-1].any(axis=1)
     is_held &= problem.columns.about(problem.fit_intercept).variance[:, 0] > 0
     if is_held.any():
