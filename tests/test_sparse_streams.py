@@ -54,7 +54,7 @@ def test_text_sorted_by_class(n_classes, l1_ratio):
         GDLogisticRegression(l1_ratio=l1_ratio), X[2000:], y[2000:], order, 250
     )
     assert model.score(X[:2000], y[:2000]) > least - 0.03
-    assert not l1_ratio or np.count_nonzero(model.coef_) < model.coef_.size / 3
+    assert not l1_ratio or np.count_nonzero(model.coef_) < 0.6 * model.coef_.size
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -14,6 +14,7 @@ from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Hessian, Root
 from sklearn_gdlogreg._objective.penalty import Penalty, Piece
 from sklearn_gdlogreg._types import Floats, Indices
 
+TINY = np.finfo(float).tiny
 MAX_FACES = 2  # the quadratic is only an estimate, so a new gradient soon helps more
 SOLVES_PER_FACTOR = 4  # beyond this many held entries, it pays to factor or invert anew
 
@@ -63,8 +64,8 @@ class Face:
         face._held, downdates = list(self._held), np.empty_like(self._factor, order="C")
         downdates[: len(self._held)] = self._downdates
         while len(closing):
-            kinks = np.where(end < low, low, high)[closing]
-            times = (kinks - x[closing]) / move[closing]
+            kinks = np.minimum(np.maximum(end, low), high).take(closing)
+            times = (kinks - x.take(closing)) / move.take(closing)
             soonest = times.argmin()
             first, time = int(closing[soonest]), max(times[soonest], 0)
             x += time * move
@@ -90,7 +91,7 @@ class Face:
             )
             column, downdates[:n_held] = self._column(entry), 0
         column[self._held] = 0
-        column[entry] = pivot = max(column[entry], np.finfo(float).tiny)
+        column[entry] = pivot = max(column[entry], TINY)
         downdates[n_held] = column / pivot**0.5
         self._held.append(entry)
         self._downdates = downdates[: n_held + 1]

@@ -173,10 +173,17 @@ class Penalty:
 
     def piece(self, side: Floats) -> Piece:
         """Return the stretches that lie on these sides of zero."""
-        lower, upper = self.bounds or (-inf, inf)
-        side = side * self.kinked_at_zero
-        low: Array = np.where(side > 0, np.maximum(lower, 0.0), lower)
-        return Piece(low, np.where(side < 0, np.minimum(upper, 0.0), upper))
+        lower, upper, above, below = self._ends
+        return Piece(np.where(side > 0, above, lower), np.where(side < 0, below, upper))
+
+    @cached_property
+    def _ends(self) -> tuple[Array, ...]:
+        """Return the bounds, and where the stretches above and below zero stop."""
+        zero = np.where(self.kinked_at_zero, 0, inf)
+        if not self.bounds:
+            return -inf, inf, 0 - zero, zero
+        lower, upper = self.bounds
+        return lower, upper, np.maximum(lower, 0 - zero), np.minimum(upper, zero)
 
 
 def _dot(a: Floats, b: Floats) -> Any:
