@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.linalg.blas import dasum
 
-from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
+from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 LANDING = 4 * np.finfo(float).eps  # what rounding leaves between a step and its bound
 
@@ -177,7 +177,7 @@ class Penalty:
         return Piece(np.where(side > 0, above, lower), np.where(side < 0, below, upper))
 
     @cached_property
-    def _ends(self) -> tuple[Array, ...]:
+    def _ends(self) -> tuple[Floats | float, ...]:
         """Return the bounds, and where the stretches above and below zero stop."""
         zero = np.where(self.kinked_at_zero, 0, inf)
         if not self.bounds:
