@@ -187,11 +187,15 @@ def test_one_separable_class_of_three():
     assert model.loss_curve_[-1] == pytest.approx(rest, rel=1e-6)
 
 
-def test_separation_among_too_many_columns_for_a_matrix():
+@pytest.mark.parametrize("first", range(0, 600, 50))
+def test_separation_among_too_many_columns_for_a_matrix(first):
     X, y = words(2000, 20_000, per_row=5)
-    X, y = sparse.vstack([X, X[:50]]), np.append(y, 1 - y[:50])  # so it is not complete
+    twins = slice(first, first + 50)  # with the other label, so it is not complete
+    X, y = sparse.vstack([X, X[twins]]), np.append(y, 1 - y[twins])
     with pytest.warns(ConvergenceWarning, match=r"separable.*columns \[\d.* more"):
-        assert not GDLogisticRegression(alpha=0).fit(X, y).converged_
+        model = GDLogisticRegression(alpha=0).fit(X, y)
+    assert not model.converged_
+    assert model.loss_curve_[-1] == pytest.approx(100 * np.log(2) / len(y), rel=1e-3)
 
 
 def test_a_start_that_is_deep_in_a_separation():

@@ -45,13 +45,13 @@ def test_all_rows_give_the_exact_hessian(container, n_classes):
     entries = np.concatenate([21 * j + np.append(c, 20) for j, c in enumerate(columns)])
     square = truth.reshape(21 * k, -1)
 
-    _, (coupled,), _ = objective.estimate(
+    _, (coupled,), *_ = objective.estimate(
         theta, Plan(columns, True, "frozen", 1, EXACT, is_working_set=True)
     )
     assert_allclose(coupled, square[np.ix_(entries, entries)], atol=1e-14)
 
     plan = Plan([np.arange(20)] * k, False, "diagonal", 1, EXACT)
-    _, matrices, (total, centre, spread) = objective(theta, plan).estimate
+    _, matrices, (total, centre, spread), _ = objective(theta, plan).estimate
     for j, matrix in enumerate(matrices):
         own = truth[j, :, j]
         assert_allclose(matrix, own, atol=1e-14)

@@ -91,10 +91,14 @@ def test_it_is_routed_through_a_pipeline_and_a_grid(model):
         model.set_predict_proba_request(offset=True)
         assert_allclose(pipeline.predict_proba(X, offset=OFFSET), probabilities)
         train, test = np.arange(100), np.arange(100, 200)
+        # scikit-learn 1.6 routes nothing from a search to the score of a Pipeline.
+        for inner in [model] + [pipeline] * (not sklearn.__version__.startswith("1.6")):
+            grid = GridSearchCV(inner, {}, cv=[(train, test)]).fit(X, Y, offset=OFFSET)
+            inner.fit(X[train], Y[train], offset=OFFSET[train])
+            score = inner.score(X[test], Y[test], offset=OFFSET[test])
+            assert grid.best_score_ == score
+            assert grid.best_score_ != inner.score(X[test], Y[test])
         grid = GridSearchCV(pipeline, {}, cv=[(train, test)]).fit(X, Y, offset=OFFSET)
-        pipeline.fit(X[train], Y[train], offset=OFFSET[train])
-        assert grid.best_score_ == pipeline.score(X[test], Y[test], offset=OFFSET[test])
-        assert grid.best_score_ != pipeline.score(X[test], Y[test])
     assert_allclose(grid.best_estimator_[-1].coef_, expected.coef_)
 
 

@@ -62,10 +62,10 @@ def judge(objective: Objective, point: Point, step: Step, tol: float) -> Verdict
     elif objective.penalty.has_strength and not plan.is_complete:
         if (verdict := _by_both(objective, point, tol)).outcome:
             return verdict
-    elif point.estimate and step.decrement <= least and not plan.is_complete:
-        return _separable(
-            separation.open_weights(objective, point.theta, DEFAULT_TOL**2)
-        )
+    elif step.decrement <= least and not plan.is_complete:
+        marks = separation.open_weights(objective, point.theta, DEFAULT_TOL**2)
+        if marks.any():
+            return _separable(marks)
     if point.probe and step.decrement <= least:
         plain = step if step.is_plain else propose(objective, point, step.metric)
         if plain.decrement <= MARGIN**0.5 * least:
