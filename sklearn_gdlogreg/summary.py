@@ -9,6 +9,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlogreg._data.threads import own_threads
+from sklearn_gdlogreg._descent.solve import likely_passes
+from sklearn_gdlogreg._descent.stages import AUTO_PASSES
 from sklearn_gdlogreg._estimator import advice, parameters
 from sklearn_gdlogreg._estimator.base import BaseGDLogisticRegression
 from sklearn_gdlogreg._estimator.constraints import check_constraints
@@ -121,7 +123,8 @@ def _summarize(
     data = check_dataset(model, X, y, sample_weight, False, offset=offset)
     require_weight(data)
     rows = data.among(model.classes_).weighted(model.class_weight)
-    problem = data.problem(rows, model, n_passes=3)
+    # As many as its fit, which has then loaded any kernels.
+    problem = data.problem(rows, model, likely_passes(rows, True, AUTO_PASSES, None))
     coef = model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_
     theta = np.vstack([coef.T, model.intercept_]).astype(float)
     validity.check_interior(model, names, problem, theta)

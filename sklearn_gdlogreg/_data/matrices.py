@@ -18,6 +18,7 @@ from sklearn_gdlogreg._types import Array, Floats, Indices
 # Below this share of stored entries, a sparse product beats a dense one.
 SPARSE_PRODUCT_DENSITY = 0.04
 ARRAYS_PER_SCORE = 3  # alive at once while a block's loss is computed
+SHORT_ROW = 12  # NumPy takes longer to start a loop than to run over so few entries
 MIN_BLOCK_DEPTH = 16  # entries a column: less would not outweigh a block's gradient
 
 
@@ -145,7 +146,7 @@ class Matrix:
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Allocate an array beside this matrix."""
-        return np.empty(shape, dtype)
+        return np.empty(shape, dtype, "F" if shape[-1] < SHORT_ROW else "C")
 
     def row_numbers(self) -> Array:
         """Count the rows from 0, in float64."""
@@ -177,7 +178,8 @@ class Matrix:
 
     def scale_rows(self, scales: Array, out: Array) -> None:
         """Write each row times its scale into the first columns of `out`."""
-        np.multiply(self.dense(), scales[:, None], out=out[:, :-1])
+        order: Any = "K" if out.flags.c_contiguous else "F"
+        np.multiply(self.dense(), scales[:, None], out=out[:, :-1], order=order)
 
     def gram(self, weights: Array, precision: Any) -> Floats:
         """Return `Σ weight·a aᵀ` over the rows a of `[X, 1]`."""

@@ -52,14 +52,16 @@ def _polished(
 
     One Newton step does that. A sampled P takes a few, for as long as they gain fast.
     """
-    least = (
-        certificate.reachable(tol**2, objective.rows.epsilon) ** 2 * state.point.cost
+    share = (
+        certificate.MARGIN * certificate.reachable(tol**2, objective.rows.epsilon) ** 2
     )
-    while not log.stop and (updated := _update(objective, state, step, tol)):
+    most = np.inf
+    while not log.stop and share * state.point.cost < step.decrement < most:
+        if not (updated := _update(objective, state, step, tol)):
+            break
         record((state := updated).point)
         step = propose(objective, state.point, state.P, state.pairs)
-        if not certificate.MARGIN * least < step.decrement < state.decrement / 4:
-            break
+        most = state.decrement / 4
     return state
 
 

@@ -37,8 +37,9 @@ def priced(
     # Only about ten times the cost's share of the rows has any curvature.
     n_read = min(n_sampled, n_rows, 10 * cost * n_rows + 2 * max(sizes))
     time = per_row * n_read + fixed
-    if n_sampled >= n_rows or per_row * n_rows + fixed <= (3 * time + one_pass) / 2:
-        return plan, per_row * n_rows + fixed  # a sample would save too little
+    whole, drawing = per_row * n_rows + fixed, 2 * ENTRY_TIME * n_rows
+    if n_sampled >= n_rows or whole <= (3 * (time + drawing) + one_pass) / 2:
+        return plan, whole  # a sample would save too little
     # More rows save whole passes, so they are worth half of one.
     n_sampled = max(n_sampled, min(one_pass / 2 / per_row, n_rows / 16))
     return plan._replace(share=n_sampled / n_rows), time

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from sklearn_gdlogreg._descent import metric
+from sklearn_gdlogreg._objective import quadratic
 from sklearn_gdlogreg._objective.evaluate import Probe
 from sklearn_gdlogreg._objective.hessian import Plan, plan_for
 from sklearn_gdlogreg._objective.objective import Objective
@@ -23,8 +24,11 @@ def is_informed(objective: Objective, P: metric.Metric, probe: Probe) -> bool:
     if not plan.is_complete or plan.is_working_set or objective.fixed_plan:
         return False
     ((entries, gram),) = metric.grams(objective, P.estimate)
+    if objective.fit_intercept:
+        mean = objective.columns.mean[objective.live, 0]
+        gram = gram._replace(matrix=quadratic.shifted(gram.matrix, mean))
     # The trace bounds what they give, and a softmax is the same less its first class.
-    squares = np.append(objective.statistics.mean_square, 1).take(entries // k)
+    squares = objective.units.take(entries // k)
     most = min(k, 2) * probe.ruled_out * len(entries) * squares
     kept = (entries % k > 0) | (k == 1)
     return gram.only(kept).exceeds(most[kept])

@@ -44,7 +44,10 @@ def as_column(y: Any) -> Array:
 
 
 def _encode(y: Array) -> tuple[Array, Array]:
-    if y.dtype.kind in "biu" and len(y) and 0 <= y.min() <= y.max() < MAX_COUNTED_LABEL:
+    least, most = (y.min(), y.max()) if y.dtype.kind in "biu" and len(y) else (-1, -1)
+    if 0 <= least == int(most) - 1:  # two neighbours, such as 0 and 1
+        return np.array([least, most]), (y == most).view(np.uint8)
+    if 0 <= least <= most < MAX_COUNTED_LABEL:
         numbers = y.astype(np.intp, copy=False)
         present = np.bincount(numbers) > 0
         positions = (present.cumsum() - 1).astype(np.min_scalar_type(present.sum()))
