@@ -17,6 +17,7 @@ from sklearn_gdlogreg._types import Floats, Indices
 TINY = np.finfo(float).tiny
 MAX_FACES = 2  # the quadratic is only an estimate, so a new gradient soon helps more
 SOLVES_PER_FACTOR = 4  # beyond this many held entries, it pays to factor or invert anew
+SMALL_FACE = 48  # up to here, a factorisation is quicker than the Python of one hold
 
 
 class Face:
@@ -134,7 +135,7 @@ def minimise(
 
     at_kink = kinks.at_kink(x)
     for _ in range(MAX_FACES * (4 if is_exact else 1)):
-        piece = kinks.piece(np.where(x == 0, -slope, x))
+        piece = kinks.piece(np.where(x, x, -slope))
         wanted = ~at_kink | (slope != 0)
         while True:
             if not (face and face.moves(wanted.nonzero()[0], damping)):
@@ -142,7 +143,7 @@ def minimise(
             free = face.free
             move = -face.solve(own := slope[free])
             turned_back = free[at_kink[free] & (own * move > 0)]
-            if len(turned_back) <= SOLVES_PER_FACTOR:
+            if len(turned_back) <= SOLVES_PER_FACTOR * (len(free) > SMALL_FACE):
                 break
             wanted[turned_back] = False
         x[free], face = face.walk(x[free], move, piece.take(free))

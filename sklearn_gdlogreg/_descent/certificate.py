@@ -129,8 +129,10 @@ def _by_newton(
     # A weak penalty or a far bound holds weights only where the cost has no digit left.
     is_flat = point.moved_far and step.decrement <= DEFAULT_TOL**3 * point.cost
     is_flat = is_flat and plan.is_complete and not objective.fixed_plan
-    may_be_open = point.rules_out and not separation.is_informed(
-        objective, step.metric, probe
+    may_be_open = (
+        point.rules_out
+        and (is_flat or not objective.has_minimum)
+        and not separation.is_informed(objective, step.metric, probe)
     )
     if may_be_open and not objective.has_minimum:
         endless = objective.endless(point.theta)

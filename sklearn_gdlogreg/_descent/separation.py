@@ -26,7 +26,7 @@ def is_informed(objective: Objective, P: metric.Metric, probe: Probe) -> bool:
     ((entries, gram),) = metric.grams(objective, P.estimate)
     if objective.fit_intercept:
         mean = objective.columns.mean[objective.live, 0]
-        gram = gram._replace(matrix=quadratic.shifted(gram.matrix, mean))
+        gram = gram._replace(matrix=np.asarray(quadratic.shifted(gram.matrix, mean)))
     # The trace bounds what they give, and a softmax is the same less its first class.
     squares = objective.units.take(entries // k)
     most = min(k, 2) * probe.ruled_out * len(entries) * squares

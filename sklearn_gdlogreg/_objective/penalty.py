@@ -164,8 +164,8 @@ class Penalty:
     def slope(self, theta: Floats, gradient: Floats) -> Floats:
         """Return the smallest subgradient of the cost, given its smooth part's."""
         if self.has_l1:  # at zero it cancels as much of the gradient as it can
-            beside = gradient + self.l1 * np.sign(theta)
-            gradient = np.where(theta == 0, soft_threshold(gradient, self.l1), beside)
+            wanted = np.where(theta, np.copysign(inf, theta), -gradient)
+            gradient = gradient + np.minimum(np.maximum(wanted, -self.l1), self.l1)
         if self.bounds:
             is_blocked = theta == np.where(gradient > 0, *self.bounds)
             gradient = np.where(is_blocked, 0.0, gradient)
