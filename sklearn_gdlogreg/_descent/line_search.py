@@ -20,6 +20,8 @@ def stretch(objective: Objective, point: Point, step: Step) -> float:
         return 1.0
     if step.decrement > 2 * point.cost:  # P predicts a fall to below 0
         return 2 * point.cost / step.decrement
+    if objective.fixed_plan and not step.metric.matrices:
+        return 1.0  # a diagonal already overshoots on the few rows of a chunk
     lands_on_zero = (
         objective.penalty.has_l1 and step.move[step.move == point.theta].any()
     )

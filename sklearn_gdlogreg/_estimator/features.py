@@ -3,6 +3,7 @@
 from typing import Any, NoReturn
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
@@ -17,6 +18,7 @@ from sklearn_gdlogreg._types import Floats
 
 MISSING = "Input X contains missing values (NaT or NA), like NaN. Impute them first."
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+PLAIN = (np.ndarray, sparse.csr_matrix, sparse.csr_array)
 SMALL_FRAME_ROWS = 1000  # scikit-learn takes longer to inspect such a frame than to fit
 
 
@@ -28,7 +30,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Features:
     if (clean := _already_clean(estimator, X, reset)) is not None:
         if reset:
             estimator.n_features_in_ = clean.shape[1]
-        return LocalFeatures(Matrix(clean))
+        return LocalFeatures(host_matrix(clean))
     if is_on_dask(X):
         from sklearn_gdlogreg._data.distributed import DaskFeatures
 
@@ -124,14 +126,14 @@ def _check_lazy(X: Any) -> None:
 
 
 def _already_clean(estimator: Any, X: Any, reset: bool) -> Any:
-    """Return X as an array if scikit-learn's checks would have nothing to do or say."""
+    """Return X as a matrix if scikit-learn's checks would have nothing to do or say."""
     names = getattr(estimator, "feature_names_in_", None)
     if names is not None:
         small = hasattr(X, "to_numpy") and X.shape[0] <= SMALL_FRAME_ROWS
         if reset or not small or not np.array_equal(getattr(X, "columns", ()), names):
             return None
         X = X.to_numpy()
-    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in FLOATS or not X.size:
+    if type(X) not in PLAIN or X.ndim != 2 or X.dtype not in FLOATS or not X.size:
         return None
     n_features = getattr(estimator, "n_features_in_", X.shape[1])
     return X if reset or X.shape[1] == n_features else None

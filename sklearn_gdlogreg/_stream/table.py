@@ -107,8 +107,7 @@ class Table:
             return None
         totals, layout = self.state["totals"], self.state["layout"]
         figures = np.asfortranarray(self.used("figures").take(places, axis=0))
-        spans = pairwise(accumulate(layout.values(), initial=0))
-        line = {n: figures[:, a:b] for n, (a, b) in zip(layout, spans, strict=True)}
+        line = _by_name(figures, layout)
 
         mean, variance = _diluted(
             line["mean"], line["variance"], line["weight"] / weight
@@ -168,9 +167,11 @@ class Table:
             line["sums"] = seen["class_sums"][:-1]
 
         self._allot(columns, places)
-        parts = [np.broadcast_to(v, (len(places), v.shape[1])).T for v in line.values()]
-        self._put(places, "figures", np.concatenate(parts).T)
         layout = {name: values.shape[1] for name, values in line.items()}
+        figures = np.empty((len(places), sum(layout.values())))
+        for name, part in _by_name(figures, layout).items():
+            part.T[...] = line[name].T
+        self._put(places, "figures", figures)
         state.update(weight=weight, totals=totals, layout=layout)
 
     def write_weights(self, places: Indices, weights: Floats) -> None:
@@ -202,6 +203,11 @@ class Table:
         lines[name].view(whole).put(
             places, np.ascontiguousarray(values, float).view(whole)
         )
+
+
+def _by_name(figures: Floats, layout: dict[str, int]) -> dict[str, Floats]:
+    spans = pairwise(accumulate(layout.values(), initial=0))
+    return {name: figures[:, a:b] for name, (a, b) in zip(layout, spans, strict=True)}
 
 
 def _diluted(mean: Floats, variance: Floats, share: Floats) -> tuple[Floats, Floats]:
