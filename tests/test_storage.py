@@ -34,6 +34,11 @@ MODELS = {
 }
 
 
+def stored(name):
+    """Open a file that is never made again: it stands for what users have on disk."""
+    return pickle.loads((ROOT / "tests" / "stored" / f"{name}.pickle").read_bytes())
+
+
 def through_joblib(model):
     joblib.dump(model, "model.joblib")
     return joblib.load("model.joblib", mmap_mode="r")
@@ -74,12 +79,8 @@ def test_a_newer_format_is_refused():
 
 
 def test_models_stored_in_format_1():
-    """These files are never made again: they stand for what users have on disk."""
     plain, streamed, search = (
-        pickle.loads(
-            (ROOT / "tests" / "stored" / f"format1_{name}.pickle").read_bytes()
-        )
-        for name in ("classifier", "stream", "search")
+        stored(f"format1_{name}") for name in ("classifier", "stream", "search")
     )
     for model in (plain, search):
         assert_allclose(
@@ -99,9 +100,7 @@ def test_models_stored_in_format_1():
 @pytest.mark.parametrize("is_dense", [False, True])
 def test_a_wide_stream_of_format_1_goes_on(is_dense):
     """It has had the first 400 rows, in four chunks."""
-    model = pickle.loads(
-        (ROOT / "tests/stored/format1_wide_stream.pickle").read_bytes()
-    )
+    model = stored("format1_wide_stream")
     X, y = periodic(800, 1100)
     assert oracles.objective(model, X, y) == pytest.approx(0.45910030)
     for rows in np.split(np.arange(400, 800), 4):
@@ -127,10 +126,44 @@ def test_the_migration_of_a_search_restores_its_grid(is_fitted):
 
 
 def test_a_search_stored_in_format_2():
-    search = pickle.loads((ROOT / "tests/stored/format2_search.pickle").read_bytes())
+    search = stored("format2_search")
     assert search.learning_rates_.tolist() == [0.5, "auto"]
     assert (search.refit, search.Cs_.tolist()) == ("1se", [1, 2])
     assert_allclose(search.coef_, [[0.767054]], atol=1e-3)
+    assert vars(search).keys() == vars(copy.copy(search).fit(X6, Y6)).keys()
+
+
+def waves(n_rows, n_columns):
+    """Dense rows from no random generator, whose output a release may change."""
+    X = np.sin(np.outer(np.arange(n_rows), np.arange(n_columns) ** 0.5 + 1))
+    return X, (X[:, 0] + np.cos(np.arange(n_rows) * 2.7) > 0).astype(int)
+
+
+def by_class(X, y):
+    order = np.argsort(y, kind="stable")
+    return X[order], y[order]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "before", "after"),
+    [
+        ("sorted", by_class(*waves(800, 4)), 0.55078201, 0.5155),  # minimum 0.5088
+        ("sparse", periodic(800, 1100), 0.43150168, 0.4162),  # minimum 0.4094
+    ],
+)
+def test_streams_of_format_3_go_on(name, data, before, after):
+    """They have had the first 600 rows, in six chunks."""
+    model, (X, y) = stored(f"format3_{name}_stream"), data
+    assert oracles.objective(model, X, y) == pytest.approx(before)
+    for rows in np.split(np.arange(600, 800), 2):
+        model.partial_fit(X[rows], y[rows])
+    assert oracles.objective(model, X, y) < after
+
+
+def test_a_search_stored_in_format_3():
+    search = stored("format3_search")
+    assert (search.bounds, search.penalty_factor) == ((0, 0.5), [2])
+    assert_allclose(search.decision_function(X6), 0.5 * X6[:, 0] - 1.25, atol=1e-6)
     assert vars(search).keys() == vars(copy.copy(search).fit(X6, Y6)).keys()
 
 
