@@ -77,8 +77,11 @@ class CompiledMatrix(Matrix):
         step, length = (down, n_columns) if by_rows else (across, n_rows)
         n_lines = X.size // length
         step = step if n_lines > 1 else length
-        if not (X.flags.aligned and (by_rows or down == 1) and length <= step < 2**31):
+        is_even = not any(stride % X.itemsize for stride in X.strides)
+        if not (is_even and (by_rows or down == 1) and length <= step < 2**31):
             return None
+        if not (X.flags.aligned or len(origin)):  # as after a network transfer
+            origin = np.zeros(n_columns)  # so that BLAS gets a copy of each tile
         size = (n_lines - 1) * step + length
         values = as_strided(X, (size,), (X.itemsize,), writeable=False)
         # The origin sets the precision of the arithmetic as the rows are read.

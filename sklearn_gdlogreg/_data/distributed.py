@@ -1,8 +1,7 @@
-"""Rows held by Dask: one task for each chunk, summed in a tree in a fixed order."""
+"""Rows and features that Dask holds."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.array as da
@@ -10,15 +9,14 @@ import numpy as np
 from dask.delayed import delayed
 from scipy import sparse
 
-from sklearn_gdlogreg._data.block import Block, View
+from sklearn_gdlogreg._data import lockstep
+from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.features import LocalFeatures, RowFunction
 from sklearn_gdlogreg._data.matrices import Matrix, host_matrix
 from sklearn_gdlogreg._data.pairing import paired_chunks
-from sklearn_gdlogreg._data.rows import Rows, Sums, add
+from sklearn_gdlogreg._data.rows import LocalRows, Rows, Sums
 from sklearn_gdlogreg._data.threads import own_threads
 from sklearn_gdlogreg._types import Array
-
-FAN_IN = 16  # results that one task of the tree adds up
 
 
 def as_matrix(chunk: Any, dtype: Any) -> Matrix:
@@ -30,33 +28,41 @@ def as_matrix(chunk: Any, dtype: Any) -> Matrix:
     return Matrix(np.asarray(np.ma.filled(chunk.astype(dtype, copy=False), np.nan)))
 
 
-def _sum_of(*results: Sums) -> Sums:
-    first, *others = [sums for sums in results if sums] or [()]  # skip empty chunks
-    # Copied, as Dask may hand the same input to a task that it runs again.
-    return reduce(add, others, tuple(values.copy() for values in first))
-
-
-def tree_sum(results: Iterable[Any]) -> Sums:
-    """Add lazy sums up, in one round on the caller's scheduler."""
-    sums = list(results)
-    while len(sums) > 1:
-        groups = (sums[i : i + FAN_IN] for i in range(0, len(sums), FAN_IN))
-        sums = [delayed(_sum_of)(*group) for group in groups]
-    return _sum_of(sums[0].compute(optimize_graph=False))
-
-
 @dataclass(frozen=True, eq=False)
 class DaskRows(Rows):
     """Labelled rows, whose blocks the workers make anew in each round."""
 
-    sum_over: Callable[[Callable[[Block], Sums], View], Sums]
+    sum_over: lockstep.Server  # of pairs: a function, and the view that it is to see
+    # What the round that checked the rows brought along:
+    sampled: Block | None = None
+    plain_moments: Sums = ()
+
+    @property
+    def has_rounds(self) -> bool:
+        """Say yes."""
+        return True
 
     def total(
         self, function: Callable[[Block], Sums], n_outputs: int, size: int
     ) -> Sums:
         """Sum a function over the chunks."""
         del n_outputs, size  # the caller chose the chunks
-        return self.sum_over(function, self.view)
+        sums: Sums = lockstep.ask(self.sum_over, (function, self.view))
+        return sums
+
+    def moments(self) -> Sums:
+        """Sum the rows and their squares, unless that is done."""
+        is_plain = self.view.origin is None and self.view.dtype is self.dtype
+        return (
+            self.plain_moments if is_plain and self.plain_moments else super().moments()
+        )
+
+    def sample(self, n_rows: int) -> Rows | None:
+        """Return up to so many evenly spread rows, if they hold every class."""
+        if not self.sampled:
+            return None
+        rows = LocalRows.of(replace(self.sampled, view=self.view), self.weights)
+        return rows.for_passes(0).sample(min(n_rows, rows.shape[0]))
 
 
 @own_threads

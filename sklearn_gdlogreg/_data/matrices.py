@@ -87,8 +87,9 @@ class Matrix:
         return type(self)(X if columns is None else X.take(columns, axis=1))
 
     def packed(self) -> Self:
-        """Return the rows in one piece of memory, as `np.dot` needs them."""
-        return self if self.X.flags.forc else type(self)(self.X.copy(order="K"))
+        """Return the rows in one piece of aligned memory, as `np.dot` needs them."""
+        is_packed = self.X.flags.forc and self.X.flags.aligned
+        return self if is_packed else type(self)(self.X.copy(order="K"))
 
     def minus(self, origin: Floats, precision: Any) -> Self:
         """Subtract a value from each column, in at least this precision."""

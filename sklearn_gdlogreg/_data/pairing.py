@@ -7,8 +7,9 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.base import compute
+from dask.base import compute, persist
 from dask.delayed import delayed
+from dask.sizeof import sizeof
 from scipy import sparse
 
 from sklearn_gdlogreg._data.features import require_length, take_rows
@@ -16,31 +17,48 @@ from sklearn_gdlogreg._data.lineage import joint_chunks
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._types import Array
 
-PIECE_BYTES = 2**22  # Dask warns of a graph that holds much more data
+Chunks = dict[str, Any]  # by the name of the input
+
+PIECE_BYTES = 2**23  # Dask warns of a graph that holds much more data
 
 
-def paired_chunks(inputs: Mapping[str, Any]) -> list[dict[str, Any]]:
+def paired_chunks(inputs: Mapping[str, Any], guess: bool = False) -> list[Chunks]:
     """Return each lazy chunk of "X", with the same rows of the other inputs.
 
-    An input that is no array is the same for all chunks.
+    An input that is no array is the same for all chunks. With `guess`, equally many
+    chunks of unknown lengths are taken to match, and the caller must check that.
     """
     arrays = {name: v for name, v in inputs.items() if getattr(v, "ndim", 0)}
     chunks = joint_chunks(arrays)
-    lazy_lengths = {name: _lengths(inputs[name], chunks[name]) for name in chunks}
+    is_alike = all(len(chunks.get(n, ())) == len(chunks["X"]) for n in arrays)
+    if not (guess and is_alike and not all(map(_has_lengths, arrays.values()))):
+        chunks = _recut(arrays, chunks)
+    return [
+        {**inputs, **{name: chunks[name][i] for name in arrays}}
+        for i in range(len(chunks["X"]))
+    ]
+
+
+def _recut(arrays: Chunks, chunks: Chunks) -> Chunks:
+    lazy_lengths = {name: _lengths(arrays[name], chunks[name]) for name in chunks}
     (lengths,) = compute(lazy_lengths, optimize_graph=False)
-    spans = list(pairwise(accumulate(lengths["X"], initial=0)))
+    spans, cut = list(pairwise(accumulate(lengths["X"], initial=0))), dict(chunks)
     for name, values in arrays.items():
         n_rows = sum(lengths[name]) if name in lengths else len(values)
         require_length(name, n_rows, spans[-1][1])
         if name not in lengths:
-            chunks[name] = [_send(take_rows(values, slice(*span))) for span in spans]
+            cut[name] = send([take_rows(values, slice(*span)) for span in spans])
         elif lengths[name] != lengths["X"]:
-            chunks[name] = [_cut(chunks[name], lengths[name], *span) for span in spans]
-    return [{**inputs, **{n: chunks[n][i] for n in arrays}} for i in range(len(spans))]
+            cut[name] = [_cut(chunks[name], lengths[name], *span) for span in spans]
+    return cut
+
+
+def _has_lengths(values: Any) -> bool:
+    return isinstance(values, da.Array) and not np.isnan(values.shape[0])
 
 
 def _lengths(values: Any, chunks: list[Any]) -> list[Any]:
-    if isinstance(values, da.Array) and not np.isnan(values.shape[0]):
+    if _has_lengths(values):
         return list(values.chunks[0])
     return [delayed(_length)(chunk) for chunk in chunks]
 
@@ -67,9 +85,12 @@ def _concatenate(pieces: list[Any]) -> Any:
     return np.ma.concatenate(pieces)
 
 
-def _send(values: Any) -> Any:
+def send(pieces: list[Any]) -> list[Any]:
     """Leave values with the workers. A task, unlike scattered data, outlives them."""
-    return delayed(itemgetter(0))([delayed(values, traverse=False)]).persist()
+    lazy = [delayed(itemgetter(0))([delayed(p, traverse=False)]) for p in pieces]
+    step = max(PIECE_BYTES // max(map(sizeof, pieces)), 1)
+    groups = (lazy[i : i + step] for i in range(0, len(lazy), step))
+    return [sent for group in groups for sent in persist(*group)]
 
 
 class Broadcast:
@@ -77,8 +98,10 @@ class Broadcast:
 
     def __init__(self, values: Array) -> None:
         pieces = np.array_split(values, values.nbytes // PIECE_BYTES + 1, axis=-1)
-        self._pieces = list(map(_send, pieces))  # dropping them would race their use
-        self.lazy = delayed(np.concatenate)(self._pieces, axis=-1).persist()
+        self._pieces = send(pieces)  # dropping them would race their use
+        self.lazy = self._pieces[0]
+        if len(pieces) > 1:
+            self.lazy = delayed(np.concatenate)(self._pieces, axis=-1).persist()
 
 
 def scramble(bits: Array) -> Array:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,9 +28,12 @@ RESULT_TIME = 40  # enough work to hide the adding of one number of a result
 
 
 def add(total: Sums, more: Sums) -> Sums:
-    """Add `more` into `total`, entry by entry."""
+    """Add `more` into `total`, entry by entry. An entry may be sums itself."""
     for accumulated, addend in zip(total, more, strict=True):
-        accumulated += addend
+        if isinstance(accumulated, tuple):
+            add(accumulated, addend)
+        else:
+            accumulated += addend
     return total
 
 
@@ -95,6 +98,16 @@ class Rows(ABC):
         """Say whether another library than NumPy and SciPy holds the rows."""
         return False
 
+    @property
+    def has_rounds(self) -> bool:
+        """Say whether each sum waits for a scheduler, so that fits should share it."""
+        return False
+
+    def moments(self) -> Sums:
+        """Sum the rows and their squares, each as (columns, folds)."""
+        n_folds = len(self.weights.totals)
+        return self.total(moments, n_folds, (self.shape[1] + 1) * n_folds)
+
     @cached_property
     def n_outputs(self) -> int:
         """Count the scores of a row under one model."""
@@ -105,7 +118,7 @@ class Rows(ABC):
         return replace(self, view=self.view._replace(dtype=dtype, origin=origin))
 
     def sample(self, n_rows: int) -> "Rows | None":
-        """Return so many evenly spread rows, if they are here and hold every class."""
+        """Return up to so many evenly spread rows, if they hold every class."""
         del n_rows
         return None
 
@@ -123,6 +136,14 @@ class Rows(ABC):
         one, (totals, lightest, unit, present) = slice(fold, fold + 1), self.weights
         weights = Weights(totals[one], lightest, unit, present[one])
         return replace(self, weights=weights, view=self.view._replace(folds=one))
+
+
+def moments(part: Block) -> Sums:
+    """Sum some rows and their squares."""
+    sums = (
+        tuple(map(X.fetch, X.moments(block.weights))) for X, block in part.pieces(1)
+    )
+    return reduce(add, sums)
 
 
 def sum_blocks(
@@ -189,7 +210,7 @@ class LocalRows(Rows):
         return threads.fold(function, parts, add)
 
     def sample(self, n_rows: int) -> Rows | None:
-        """Return so many evenly spread rows, if they are here and hold every class."""
+        """Return so many evenly spread rows, if they hold every class."""
         whole = self.whole
         if self.is_on_device:
             return None

@@ -21,13 +21,16 @@ def pilot(objective: Objective, start: Floats) -> tuple[Floats, float] | None:
     There is none if it would not save the passes that it costs.
     """
     rows = objective.rows
-    n_sampled, k = rows.shape[0] // THINNING, rows.n_outputs
+    n_most, k = rows.shape[0] // THINNING, rows.n_outputs
     if pass_time(rows, k) < PART_TIME / 2:
         return None
-    # The sample's minimum lies about this far above the true one.
-    noise = int(objective.moving.sum()) * k / 2 / max(n_sampled, 1)
-    if noise > 1 / THINNING**2 or not (sample := rows.sample(n_sampled)):
+    # A sample's minimum lies above the true one by about this, over its rows.
+    excess = int(objective.moving.sum()) * k / 2
+    n_least = max(excess * THINNING**2, 1)
+    sample = rows.sample(n_most) if n_most >= n_least else None
+    if not sample or (n_sampled := sample.shape[0]) < n_least:
         return None
+    noise = excess / n_sampled
     # The same L2 term on less evidence, and an L1 term that keeps pace with its noise.
     scale = (objective.total_weight / sample.weights.totals).item()
     l1, l2 = objective.penalty.l1 * scale**0.5, objective.penalty.l2 * scale

@@ -4,21 +4,19 @@ Rows may change their order and their chunk from one round to the next. The sum 
 hashes may not: that is how each round shows that every row still has its own label.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from dask.delayed import delayed
 
 from sklearn_gdlogreg._data.block import View
 from sklearn_gdlogreg._data.distributed import (
     DaskFeatures,
     DaskRows,
-    tree_sum,
 )
 from sklearn_gdlogreg._data.features import RowFunction
 from sklearn_gdlogreg._data.lineage import is_shuffled, unpaired
@@ -26,6 +24,7 @@ from sklearn_gdlogreg._data.pairing import (
     Broadcast,
     paired_chunks,
 )
+from sklearn_gdlogreg._data.rounds import Rounds
 from sklearn_gdlogreg._data.rows import Rows, Sums, Weights
 from sklearn_gdlogreg._estimator import dask_tasks as tasks
 from sklearn_gdlogreg._estimator import targets
@@ -37,19 +36,29 @@ from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 class DaskDataset(Dataset):
     """Only a splitter or a scorer, which need whole columns, make it gather any."""
 
-    chunks: list[dict[str, Any]]
+    rounds: Rounds
     census: list[tasks.Census]
+    samples: list[dict[str, Any]]
+    moments: Sums  # of the rows, if they have no weights
 
     @classmethod
-    def of(cls, features: DaskFeatures, inputs: Mapping[str, Any]) -> "DaskDataset":
+    def of(
+        cls, features: DaskFeatures, inputs: Mapping[str, Any], is_for_fit: bool
+    ) -> "DaskDataset":
         """Pair "y" and the other inputs with X, and check them."""
-        chunks = paired_chunks({"X": features.X, **inputs})
-        census = tasks.each(chunks, features.dtype, tasks.take_census)
+        for guess in (True, False):  # which spares a round for the lengths
+            rounds = Rounds(paired_chunks({"X": features.X, **inputs}, guess))
+            known = features.dtype, len(rounds.chunks), is_for_fit
+            found = rounds.total(partial(tasks.first_round, *known))
+            if found and len(census := found[0]) == len(rounds.chunks):
+                break
+        else:
+            raise unpaired("y", tasks.CHANGED)
         tasks.check_indexes(census)
         shape = sum(found.glance[0] for found in census), features.n_columns
         seen = [found.classes for found in census if len(found.classes)]
         classes, _ = targets.encode_labels(np.concatenate(seen or [[]]))
-        return cls(features, shape, classes, inputs.get("offset"), chunks, census)
+        return cls(features, shape, classes, inputs.get("offset"), rounds, *found)
 
     def among(self, classes: Array) -> "DaskDataset":
         """Return the rows with their labels as positions in a wider set of classes."""
@@ -58,15 +67,13 @@ class DaskDataset(Dataset):
 
     def for_strata(self, by_weight: bool) -> Dataset:
         """Return the rows in an order that the sizes of the classes describe."""
-        if is_shuffled(self.chunks[0]["X"]):
+        if is_shuffled(self.rounds.chunks[0]["X"]):
             return self
-        tallies = tasks.each(
-            self.chunks, self.features.dtype, tasks.tally, by_weight, self.classes
-        )
+        tallies = self._each(tasks.tally, by_weight, self.classes)
         if [glance for glance, *_ in tallies] != [c.glance for c in self.census]:
             return self  # a function of the user's reorders them
-        known = self.features, self.shape, self.classes, self.offset
-        return SortedDaskDataset(*known, self.chunks, self.census, by_weight, tallies)
+        known = {field.name: getattr(self, field.name) for field in fields(DaskDataset)}
+        return SortedDaskDataset(**known, by_weight=by_weight, tallies=tallies)
 
     @cached_property
     def _census_totals(self) -> Floats:
@@ -84,23 +91,25 @@ class DaskDataset(Dataset):
     def _confirm(self, checksum: Array) -> bool:
         return bool(checksum == np.sum([found.checksum for found in self.census]))
 
-    def _total(self, function: Any, *args: Any, glances: Any = None) -> Sums:
-        """Sum `function(chunk, start, *args)` in a round that passes the checksum.
+    def _each(self, function: Any, *args: Any) -> list[Any]:
+        """Return `function(*args, chunk)` of every chunk, from one round."""
+        job = partial(tasks.apply, self.features.dtype, partial(function, *args))
+        return self.rounds.each(job)
+
+    def _total(self, function: Any, table: Sequence[Broadcast] = ()) -> Sums:
+        """Sum `function(chunk, start, *table)` in a round that passes the checksum.
 
         `start` is the chunk's first row among the gathered ones, or None if reordered.
         """
-        glances = glances or [found.glance for found in self.census]
+        glances = self._gathered[0] if table else [c.glance for c in self.census]
         starts = accumulate((n_rows for n_rows, _ in glances), initial=0)
-        firsts = [(found.glance, found.checksum) for found in self.census]
-        known = list(zip(self.chunks, firsts, glances, starts, strict=False))
-        dtype = self.features.dtype
+        known = zip(self.census, glances, starts, strict=False)
+        own = [((first.glance, first.checksum, *place),) for first, *place in known]
+        job = partial(
+            tasks.apply, self.features.dtype, partial(tasks.checked, function)
+        )
         for _ in range(2):  # a lost worker can mix two runs of a shuffle, once
-            checksum, *sums = tree_sum(
-                delayed(tasks.apply)(
-                    chunk, dtype, tasks.checked, function, (*first, *place), *args
-                )
-                for chunk, first, *place in known
-            )
+            checksum, *sums = self.rounds.total(job, own, [part.lazy for part in table])
             if self._confirm(checksum):
                 return tuple(sums)
         raise unpaired("y", tasks.CHANGED)
@@ -108,9 +117,7 @@ class DaskDataset(Dataset):
     @cached_property
     def _gathered(self) -> tuple[Any, dict[str, Array]]:
         """Gather all inputs in one round, with the hashes in place of X."""
-        found = tasks.each(
-            self.chunks, self.features.dtype, tasks.columns, self.classes
-        )
+        found = self._each(tasks.columns, self.classes)
         glances, pieces = zip(*found, strict=True)
         columns = {n: np.concatenate([p[n] for p in pieces]) for n in pieces[0]}
         if not self._confirm(columns["X"].sum()):
@@ -139,7 +146,7 @@ class DaskDataset(Dataset):
 
     @property
     def _is_weighted(self) -> bool:
-        return "sample_weight" in self.chunks[0]
+        return "sample_weight" in self.rounds.chunks[0]
 
     def gather(self, name: str, values: Any) -> Any:
         """Return an input in memory, in the order of `host_labels`."""
@@ -150,8 +157,7 @@ class DaskDataset(Dataset):
         return self._per_row(lambda chunk: function(chunk.X, chunk.offset))
 
     def _per_row(self, function: Callable[[tasks.Chunk], Array]) -> Array:
-        shared = delayed(function, traverse=False)
-        pieces = tasks.each(self.chunks, self.features.dtype, tasks.keyed, shared)
+        pieces = self._each(tasks.keyed, function)
         hashes, results = map(np.concatenate, zip(*pieces, strict=True))
         if not self._confirm(hashes.sum()):
             raise unpaired("y", tasks.CHANGED)
@@ -159,7 +165,7 @@ class DaskDataset(Dataset):
 
     def hits(self, predict: RowFunction) -> Floats:
         """Return the weight of the rows that are predicted right, and of all."""
-        return self._total(tasks.hits, delayed(predict, traverse=False))[0]  # type: ignore[no-any-return]
+        return self._total(partial(tasks.hits, predict))[0]  # type: ignore[no-any-return]
 
     def weighted(self, class_weight: Any) -> Rows:
         """Return all rows, weighted by `sample_weight` and by class."""
@@ -167,7 +173,12 @@ class DaskDataset(Dataset):
         factors = targets.class_factors(class_weight, self.classes, totals[0])[None, :]
         weights = self._weights(totals, factors)
         is_even = class_weight is None and not self._is_weighted
-        return self._rows(weights, None if is_even else factors / weights.unit, [])
+        scaled = None if is_even else factors / weights.unit
+        rows = self._rows(weights, scaled, [])
+        if self.samples:
+            sample = tasks.joined(self.samples, self.features.dtype)
+            rows = replace(rows, sampled=sample.block(self.classes, scaled))
+        return replace(rows, plain_moments=self.moments) if is_even else rows
 
     def class_totals(self, counts: Floats) -> Floats:
         """Sum `sample_weight` times counts (folds, rows), as (folds, classes)."""
@@ -201,15 +212,17 @@ class DaskDataset(Dataset):
     def _table(self, counts: Floats) -> list[Broadcast]:
         """Leave the counts with the workers, and the way from a hash to its row."""
         hashes, first, _ = self._index
-        return list(map(Broadcast, (counts.astype(self.features.dtype), first, hashes)))
+        return list(map(Broadcast, (self._packed(counts), first, hashes)))
+
+    def _packed(self, counts: Floats) -> Array:
+        marks = counts > 0
+        return marks if (marks == counts).all() else counts.astype(self.features.dtype)
 
     def _summed_by_class(self, table: list[Broadcast], n_folds: int) -> Floats:
         unit = self._census_totals.sum() / self.shape[0]  # so that float32 holds them
         factors = np.full((n_folds, len(self.classes)), 1 / unit)
-        view = View(self.features.dtype)
-        totals: Floats = (
-            self._sum_over(factors, table, tasks.class_totals, view)[0] * unit
-        )
+        question = tasks.class_totals, View(self.features.dtype)
+        totals: Floats = self._sum_over(factors, table, [question])[0][0] * unit
         return totals
 
     def _weights(self, totals: Floats, factors: Floats) -> Weights:
@@ -219,18 +232,16 @@ class DaskDataset(Dataset):
         lightest *= float(factors.min(where=factors > 0, initial=np.inf))
         return Weights.of(factors * totals / unit, lightest / unit, unit)
 
-    def _sum_over(self, factors: Any, table: Any, function: Any, view: View) -> Sums:
-        job = partial(tasks.block_sums, function, view, self.classes, factors)
-        arrays = [array.lazy for array in table]
-        glances = self._gathered[0] if table else None
-        lazy_job = delayed(job, traverse=False)
-        return self._total(lazy_job, self._locate, arrays, glances=glances)
+    def _sum_over(self, factors: Any, table: Any, questions: list[Any]) -> Sums:
+        block_of = partial(tasks.Chunk.block, classes=self.classes, factors=factors)
+        job = partial(tasks.block_sums, questions, block_of, self._locate)
+        return self._total(job, table)
 
     @property
     def _locate(self) -> Any:
         return tasks.by_hash
 
-    def _rows(self, weights: Weights, factors: Any, table: list[Broadcast]) -> Rows:
+    def _rows(self, weights: Weights, factors: Any, table: list[Broadcast]) -> DaskRows:
         sum_over = partial(self._sum_over, factors, table)
         n_stored = sum(found.n_stored for found in self.census)
         is_sparse, dtype = n_stored < self.shape[0] * self.shape[1], self.features.dtype
@@ -260,7 +271,7 @@ class SortedDaskDataset(DaskDataset):
         return counts
 
     def _table(self, counts: Floats) -> list[Broadcast]:
-        return [Broadcast(counts.astype(self.features.dtype))]
+        return [Broadcast(self._packed(counts))]
 
     @property
     def _locate(self) -> Any:

@@ -1,13 +1,14 @@
 """What the workers do with one chunk of a `DaskDataset`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
+from math import ceil
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
-from dask.base import compute
-from dask.delayed import delayed
+from scipy import sparse
 
 from sklearn_gdlogreg._data.block import Block, View
 from sklearn_gdlogreg._data.distributed import (
@@ -19,13 +20,21 @@ from sklearn_gdlogreg._data.pairing import (
     row_hashes,
     scramble,
 )
-from sklearn_gdlogreg._data.rows import Sums, sum_by_class
+from sklearn_gdlogreg._data.rows import Sums, count_outputs, moments, sum_by_class
+from sklearn_gdlogreg._data.sampling import spread
 from sklearn_gdlogreg._data.threads import own_threads
+from sklearn_gdlogreg._descent.pilot import THINNING
 from sklearn_gdlogreg._estimator import targets
 from sklearn_gdlogreg._types import Array
 
+MAX_SAMPLED = 2**22  # entries of X that the client is sent, for a fit's start
+ROWS_PER_WEIGHT = 256  # in that sample, which leaves its fit about one Newton step away
 N_GLANCED = 512  # evenly spaced rows, which show whether a chunk has been reordered
 CHANGED = "they, or their labels, changed between two computations"
+
+
+def _line_up(inputs: Mapping[str, Any]) -> bool:
+    return len({getattr(v, "shape", ())[:1] for v in inputs.values()} - {()}) == 1
 
 
 class Chunk:
@@ -34,8 +43,7 @@ class Chunk:
     def __init__(self, inputs: Mapping[str, Any], dtype: Any) -> None:
         self.inputs, self.X = inputs, as_matrix(inputs["X"], dtype)
         self.n_rows = self.X.shape[0]
-        lengths = {getattr(v, "shape", ())[:1] for v in inputs.values()}
-        if lengths - {(), (self.n_rows,)}:
+        if not _line_up(inputs):
             raise unpaired("y", CHANGED)
         self.classes, self.labels = targets.encode_labels(inputs["y"])
         self.weights = targets.as_weights(inputs.get("sample_weight", 1), self.n_rows)
@@ -45,6 +53,30 @@ class Chunk:
     def labels_among(self, classes: Array) -> Array:
         """Return each row's position in the classes of all chunks."""
         return targets.positions(self.classes, classes)[self.labels]
+
+    def block(self, classes: Array, factors: Any, counts: Any = None) -> Block:
+        """Return the rows, weighed by class and by fold, each as (folds, ...)."""
+        labels, weights = self.labels_among(classes), counts
+        if factors is not None:
+            weights = factors.take(labels, axis=1) * self.weights
+            weights *= 1 if counts is None else counts
+        weights = None if weights is None else self.X.place(weights)
+        offset = self.offset
+        offset = None if offset is None else targets.as_offset(offset, self.n_rows)
+        return Block(
+            self.X, labels, weights, len(classes), View(self.X.precision), offset
+        )
+
+    def rows(self, rows: Array) -> dict[str, Any]:
+        """Return the inputs of some rows, as arrays."""
+        y, weights = self.classes[self.labels[rows]], self.weights[rows]
+        inputs = {"X": self.X.take(rows).X, "y": y, "sample_weight": weights}
+        if self.offset is not None:
+            each = (
+                self.offset[rows] if self.offset.ndim else self.offset.repeat(len(rows))
+            )
+            inputs["offset"] = each
+        return inputs
 
     def _hash(self, rows: Any) -> Array:
         names = [crc32(str(label).encode()) for label in self.classes.tolist()]
@@ -79,8 +111,41 @@ class Census(NamedTuple):
     indexes: dict[str, tuple[int, int]]  # hashes of each index: as a set, and in order
 
 
-def take_census(chunk: Chunk) -> Census:
-    """Count, weigh and hash a chunk."""
+@own_threads
+def first_round(dtype: Any, n_chunks: int, is_for_fit: bool, inputs: Any) -> Sums:
+    """List a chunk's census, if its inputs line up. A fit gets what it needs next too.
+
+    That is a list with a sample, if the data is large, and the unweighted moments.
+    """
+    if not _line_up(inputs):
+        return ()
+    chunk = Chunk(inputs, dtype)
+    if not is_for_fit:
+        return [_census(chunk)], [], ()
+    n_columns, is_large = chunk.X.shape[1], chunk.X.n_stored * n_chunks > MAX_SAMPLED
+    n_wanted = ROWS_PER_WEIGHT * n_columns * count_outputs(max(len(chunk.classes), 2))
+    is_worth = is_large and n_wanted * n_columns <= MAX_SAMPLED
+    n_sampled = is_worth * min(ceil(n_wanted / n_chunks), chunk.n_rows // THINNING)
+    samples = [chunk.rows(spread(n_sampled, chunk.n_rows))] if n_sampled else []
+    block = Block(chunk.X, chunk.labels, None, 0, View(dtype, is_compiled=is_large))
+    return (
+        [_census(chunk)],
+        samples,
+        () if "sample_weight" in inputs else moments(block),
+    )
+
+
+def joined(samples: list[dict[str, Any]], dtype: Any) -> Chunk:
+    """Put the samples of all chunks together."""
+
+    def join(pieces: list[Any]) -> Any:
+        is_sparse = any(map(sparse.issparse, pieces))
+        return sparse.vstack(pieces) if is_sparse else np.concatenate(pieces)
+
+    return Chunk({n: join([s[n] for s in samples]) for n in samples[0]}, dtype)
+
+
+def _census(chunk: Chunk) -> Census:
     indexes = {}
     for name, values in chunk.inputs.items():
         if hasattr(values, "iloc"):
@@ -113,18 +178,12 @@ def check_indexes(census: list[Census]) -> None:
 
 
 @own_threads
-def apply(inputs: Any, dtype: Any, function: Any, *args: Any) -> Any:
+def apply(dtype: Any, function: Any, inputs: Any, *args: Any) -> Any:
     """Check the inputs of a chunk, and return `function(chunk, *args)`."""
     return function(Chunk(inputs, dtype), *args)
 
 
-def each(chunks: list[Any], dtype: Any, function: Any, *args: Any) -> list[Any]:
-    """Return `function(chunk, *args)` of every chunk, from one round."""
-    lazy = [delayed(apply)(chunk, dtype, function, *args) for chunk in chunks]
-    return list(compute(*lazy, optimize_graph=False))
-
-
-def checked(chunk: Chunk, function: Any, seen: Any, *args: Any) -> Sums:
+def checked(function: Any, chunk: Chunk, seen: Any, *args: Any) -> Sums:
     """Put the chunk's checksum before the sums of a function."""
     if not chunk.n_rows:
         return ()
@@ -136,19 +195,17 @@ def checked(chunk: Chunk, function: Any, seen: Any, *args: Any) -> Sums:
 
 
 def block_sums(
-    function: Any, view: View, classes: Array, factors: Any, chunk: Chunk, *place: Any
+    questions: list[tuple[Any, View]],
+    block_of: Any,
+    locate: Any,
+    chunk: Chunk,
+    start: int | None,
+    *table: Array,
 ) -> Sums:
-    """Weigh a chunk by class and by fold, and return the sums of a function."""
-    labels, (start, locate, table) = chunk.labels_among(classes), place
-    weights = None if factors is None else chunk.weights * factors[:, labels]
-    if table:
-        counts = table[0][:, locate(chunk, start, *table[1:])]
-        weights = counts if weights is None else weights * counts
-    weights = None if weights is None else chunk.X.place(weights)
-    offset = chunk.offset
-    offset = None if offset is None else targets.as_offset(offset, chunk.n_rows)
-    sums: Sums = function(Block(chunk.X, labels, weights, len(classes), view, offset))
-    return sums
+    """Weigh a chunk once, and return the sums of each function under its view."""
+    counts = table[0][:, locate(chunk, start, *table[1:])] if table else None
+    block = block_of(chunk, counts=counts)
+    return tuple(function(replace(block, view=view)) for function, view in questions)
 
 
 def by_hash(chunk: Chunk, start: int | None, first: Array, hashes: Array) -> Any:
@@ -158,30 +215,32 @@ def by_hash(chunk: Chunk, start: int | None, first: Array, hashes: Array) -> Any
     return slice(start, start + chunk.n_rows)
 
 
-def _strata(chunk: Chunk, by_weight: bool) -> Array:
-    """Rank the classes as they appear. `by_weight` sets weightless rows apart."""
-    firsts = np.unique(chunk.labels, return_index=True)[1]
-    return 2 * firsts[chunk.labels] + (by_weight & (chunk.weights == 0))
+def _strata(chunk: Chunk, by_weight: bool) -> tuple[Array, Array]:
+    """List the classes as they appear, and give each row twice its class's rank.
+
+    `by_weight` adds 1 for a row without weight. Such small integers sort fast.
+    """
+    order = np.unique(chunk.labels, return_index=True)[1].argsort()
+    ranks = (2 * order.argsort()).astype(np.min_scalar_type(2 * len(order)))
+    strata = ranks.take(chunk.labels)
+    return order, strata + (chunk.weights == 0) if by_weight else strata
 
 
-def tally(chunk: Chunk, by_weight: bool, classes: Array) -> tuple[Any, ...]:
+def tally(by_weight: bool, classes: Array, chunk: Chunk) -> tuple[Any, ...]:
     """Return each stratum's class, whether it has weight, and its size."""
-    strata, sizes = np.unique(_strata(chunk, by_weight), return_counts=True)
-    return (
-        chunk.glance,
-        chunk.labels_among(classes)[strata // 2],
-        strata % 2 == 0,
-        sizes,
-    )
+    order, strata = _strata(chunk, by_weight)
+    strata, sizes = np.unique(strata, return_counts=True)
+    labels = targets.positions(chunk.classes, classes)[order[strata // 2]]
+    return chunk.glance, labels, strata % 2 == 0, sizes
 
 
 def by_stratum(by_weight: bool, chunk: Chunk, start: int | None) -> Any:
     """Find a chunk's rows in a list that has them sorted by stratum."""
     if start is None:
         raise unpaired("y", CHANGED)
-    places = np.empty(chunk.n_rows, np.intp)
-    places[_strata(chunk, by_weight).argsort(kind="stable")] = np.arange(chunk.n_rows)
-    return start + places
+    places, strata = np.empty(chunk.n_rows, np.intp), _strata(chunk, by_weight)[1]
+    places[strata.argsort(kind="stable")] = np.arange(start, start + chunk.n_rows)
+    return places
 
 
 def class_totals(block: Block) -> Sums:
@@ -190,13 +249,13 @@ def class_totals(block: Block) -> Sums:
     return (sum_by_class(block.labels, block.all_weights, block.n_classes),)
 
 
-def hits(chunk: Chunk, start: int | None, predict: Any) -> Sums:
+def hits(predict: Any, chunk: Chunk, start: int | None) -> Sums:
     """Weigh the rows that are predicted right, and all rows."""
     truth = chunk.classes[chunk.labels]
     return (targets.hits(truth, predict(chunk.X, chunk.offset), chunk.weights),)
 
 
-def columns(chunk: Chunk, classes: Array) -> tuple[Any, dict[str, Array]]:
+def columns(classes: Array, chunk: Chunk) -> tuple[Any, dict[str, Array]]:
     """Return what a splitter or a scorer may read, with hashes in place of X."""
     columns = {
         n: np.asarray(v) for n, v in chunk.inputs.items() if n != "X" and np.ndim(v)
@@ -205,6 +264,6 @@ def columns(chunk: Chunk, classes: Array) -> tuple[Any, dict[str, Array]]:
     return chunk.glance, columns | {"X": chunk.hashes, "y": chunk.labels_among(classes)}
 
 
-def keyed(chunk: Chunk, function: Any) -> tuple[Array, Array]:
+def keyed(function: Any, chunk: Chunk) -> tuple[Array, Array]:
     """Return a function of the rows, with each row's hash."""
     return chunk.hashes, function(chunk)

@@ -31,7 +31,7 @@ def check_dataset(
         if "offset" in inputs:
             inputs["offset"] = check_offset(X, inputs["offset"])
         data: Dataset = DaskDataset.of(
-            features, {n: _cuttable(n, inputs[n]) for n in inputs}
+            features, {n: _cuttable(n, inputs[n]) for n in inputs}, is_for_fit=reset
         )
     else:
         if any(map(is_on_dask, inputs.values())):

@@ -1,13 +1,12 @@
 """The weighted mean and variance of each column."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.matrices import Matrix
-from sklearn_gdlogreg._data.rows import Rows, Sums, add, sum_blocks
+from sklearn_gdlogreg._data.rows import Rows, Sums, sum_blocks
 from sklearn_gdlogreg._types import Floats, Mask
 
 ROUNDING = 1e-9  # relative error that a sum over rows stays well below in float64
@@ -58,17 +57,8 @@ class Columns(NamedTuple):
         return np.divide(1, self.variance, out=inverse, where=self.variance > 0)
 
 
-def _moments(part: Block) -> Sums:
-    sums = (
-        tuple(map(X.fetch, X.moments(block.weights))) for X, block in part.pieces(1)
-    )
-    return reduce(add, sums)
-
-
 def _about_origin(rows: Rows) -> Columns:
-    n_folds = len(rows.weights.totals)
-    sums = rows.total(_moments, n_folds, (rows.shape[1] + 1) * n_folds)
-    first, second = (values / rows.weights.totals for values in sums)
+    first, second = (values / rows.weights.totals for values in rows.moments())
     variance = second - first**2
     variance[variance / ROUNDING < second] = 0
     tiny = np.finfo(float).tiny

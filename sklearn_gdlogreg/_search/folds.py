@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import compress, islice, product
+from functools import partial
+from itertools import chain, compress, groupby, islice, product
+from operator import itemgetter
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sklearn_gdlogreg._data.lockstep import together
 from sklearn_gdlogreg._descent.path import Path
 from sklearn_gdlogreg._descent.solution import Limits, Outcome, Solution
 from sklearn_gdlogreg._descent.solve import likely_passes, solve_together
@@ -80,7 +83,7 @@ class CrossValidation:
         """Yield the trials of a whole grid, for a few folds at a time."""
         while group := list(islice(splits, self.group_size(grid))):
             folds = Folds(self, grid, group)
-            if grid.numeric_rates:
+            if grid.numeric_rates or folds.share_rounds:
                 yield folds.trials(grid.candidates)
                 continue
             for fold in range(len(group)):
@@ -110,6 +113,7 @@ class Folds:
         n_passes *= len(splits) * (len(grid.candidates) or N_USUAL_FOLDS)
         self._problem = data.problem(rows, search, n_passes)
         self.paths: dict[tuple[int, float], Path] = {}  # by fold and `l1_ratio`
+        self.share_rounds = rows.has_rounds
 
     def trials(
         self, candidates: list[Candidate], folds: list[int] | None = None
@@ -154,8 +158,14 @@ class Folds:
         tuned.sort(key=lambda i: (candidates[i].l1_ratio, -candidates[i].alpha))
         waiting = product(folds, tuned)
         while jobs := list(islice(waiting, size)):
-            found = {job: self._along_path(job[0], candidates[job[1]]) for job in jobs}
+            by_fold = [list(own) for _, own in groupby(jobs, key=itemgetter(0))]
+            walks = [partial(self._walk, own, candidates) for own in by_fold]
+            walked = together(walks) if self.share_rounds else [w() for w in walks]
+            found = dict(zip(jobs, chain(*walked), strict=True))
             yield sorted(jobs), [found[job] for job in sorted(jobs)]
+
+    def _walk(self, jobs: list[Job], candidates: list[Candidate]) -> list[Solution]:
+        return [self._along_path(fold, candidates[index]) for fold, index in jobs]
 
     def _along_path(self, fold: int, candidate: Candidate) -> Solution:
         if (key := (fold, candidate.l1_ratio)) not in self.paths:
