@@ -13,13 +13,15 @@ from typing import Any
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+from dask import config
+from dask.callbacks import Callback
 from distributed import Client, LocalCluster, wait
 from scipy.special import expit
 
 from benchmarks import datasets
 from benchmarks.loops import MB
 from benchmarks.measure import ACCURACY, Row, best_time, objective
-from sklearn_gdlogreg import GDLogisticRegression
+from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV
 
 N_CHUNKS = 8
 CAP_SECONDS = 30
@@ -64,12 +66,27 @@ def _fastest_dask_ml(
     return best
 
 
+def _calls(model: Any, X: Any, y: Any) -> int:
+    """Count the graphs that a fit gives to a scheduler."""
+    started: list[Any] = []
+    with config.set(scheduler="threads"), Callback(start=started.append):
+        model.fit(
+            da.from_array(X, (len(y) // N_CHUNKS, -1)),
+            da.from_array(y, len(y) // N_CHUNKS),
+        )
+    return len(started)
+
+
 def dask(folder: Path | None) -> Iterator[Row]:
     """Race dask-ml without a penalty, as its solvers would penalise the intercept."""
-    X, y = datasets.generate(1_000_000, 50)
-    minimum = objective(
-        GDLogisticRegression(alpha=0, tol=1e-7).fit(X, y), X, y, alpha=0
-    )
+    for name, correlation in (("independent", 0), ("correlated", 0.95)):
+        X, y = datasets.generate(1_000_000, 50, correlation)
+        yield {"columns": name} | _race(X, y)
+
+
+def _race(X: Any, y: Any) -> Row:
+    exact = GDLogisticRegression(alpha=0, tol=1e-7).fit(X, y)
+    minimum, search = objective(exact, X, y, alpha=0), GDLogisticRegressionCV()
     with _client():
         with warnings.catch_warnings(action="ignore"):  # a large graph, sent once
             lazy_X = da.from_array(X, (len(y) // N_CHUNKS, -1)).persist()
@@ -78,7 +95,7 @@ def dask(folder: Path | None) -> Iterator[Row]:
         model = GDLogisticRegression(alpha=0).fit(lazy_X, lazy_y)  # workers import it
         ours = best_time(partial(model.fit, lazy_X, lazy_y), 4)
         theirs, solver = _fastest_dask_ml((lazy_X, lazy_y), (X, y), minimum)
-        yield {
+        row = {
             "gap": objective(model, X, y, alpha=0) / minimum - 1,
             "ours": ours,
             "rival": solver,
@@ -86,7 +103,12 @@ def dask(folder: Path | None) -> Iterator[Row]:
             "ratio": theirs / ours,
             "a round": _round_time(lazy_X, lazy_y),
             "a pass in memory": _round_time(X, y),
+            "the default search": best_time(partial(search.fit, lazy_X, lazy_y), 6),
         }
+    return row | {
+        "calls, fit": _calls(model, X, y),
+        "calls, search": _calls(search, X, y),
+    }
 
 
 def _peak_mb() -> int:

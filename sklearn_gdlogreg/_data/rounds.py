@@ -5,6 +5,7 @@ Its graph is written by hand, as `dask.delayed` would take longer than the pass.
 
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 from uuid import uuid4
@@ -18,6 +19,20 @@ from sklearn_gdlogreg._data.rows import Sums, add
 FAN_IN = 16  # results that one task of the tree, or the client, adds up
 
 Job = Callable[..., Any]
+
+
+@dataclass(frozen=True, eq=False)
+class _Named:
+    """A function that Dask knows by a name, and so need not hash."""
+
+    name: str
+    function: Job
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
+
+    def __dask_tokenize__(self) -> str:
+        return self.name
 
 
 class Rounds:
@@ -50,14 +65,15 @@ class Rounds:
         graph, name = dict(self._graph), f"chunk-{uuid4().hex}"
         for lazy in shared:
             graph.update(lazy.dask)
+        job = _Named(name, job)
         if len(self.chunks) > FAN_IN:  # a task of its own is sent to each worker once
             key = f"job-{uuid4().hex}"
-            graph[key], job = (partial(copy, job),), key
+            graph[key], job = (copy, job), key
         given = {n: v for n, v in self.chunks[0].items() if n not in self._names}
         for i, chunk in enumerate(self.chunks):
             call = partial(_call, given, self._names, own[i] if own else ())
             needed = [*(chunk[n] for n in self._names), *shared]
-            graph[name, i] = call, job, *(lazy.key for lazy in needed)
+            graph[name, i] = _Named(name, call), job, *(lazy.key for lazy in needed)
         return graph, [(name, i) for i in range(len(self.chunks))]
 
     def _run(self, graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
