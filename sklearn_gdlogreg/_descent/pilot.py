@@ -15,6 +15,11 @@ from sklearn_gdlogreg._types import Floats
 THINNING = 16  # so that all steps on the sample cost less than one pass
 
 
+def rows_needed(n_parameters: int) -> int:
+    """Count the rows that bring a sample's fit within `1 / THINNING²` of the cost."""
+    return max(n_parameters * THINNING**2 // 2, 1)
+
+
 def pilot(objective: Objective, start: Floats) -> tuple[Floats, float] | None:
     """Fit a sample, and return its parameters and how far off their cost may be.
 
@@ -24,13 +29,13 @@ def pilot(objective: Objective, start: Floats) -> tuple[Floats, float] | None:
     n_most, k = rows.shape[0] // THINNING, rows.n_outputs
     if pass_time(rows, k) < PART_TIME / 2:
         return None
-    # A sample's minimum lies above the true one by about this, over its rows.
-    excess = int(objective.moving.sum()) * k / 2
-    n_least = max(excess * THINNING**2, 1)
+    n_parameters = int(objective.moving.sum()) * k
+    n_least = rows_needed(n_parameters)
     sample = rows.sample(n_most) if n_most >= n_least else None
     if not sample or (n_sampled := sample.shape[0]) < n_least:
         return None
-    noise = excess / n_sampled
+    # The sample's minimum lies about this far above the true one.
+    noise = n_parameters / 2 / n_sampled
     # The same L2 term on less evidence, and an L1 term that keeps pace with its noise.
     scale = (objective.total_weight / sample.weights.totals).item()
     l1, l2 = objective.penalty.l1 * scale**0.5, objective.penalty.l2 * scale

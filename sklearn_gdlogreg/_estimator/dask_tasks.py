@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from math import ceil
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -23,12 +22,12 @@ from sklearn_gdlogreg._data.pairing import (
 from sklearn_gdlogreg._data.rows import Sums, count_outputs, moments, sum_by_class
 from sklearn_gdlogreg._data.sampling import spread
 from sklearn_gdlogreg._data.threads import own_threads
-from sklearn_gdlogreg._descent.pilot import THINNING
+from sklearn_gdlogreg._descent.pilot import THINNING, rows_needed
 from sklearn_gdlogreg._estimator import targets
 from sklearn_gdlogreg._types import Array
 
 MAX_SAMPLED = 2**22  # entries of X that the client is sent, for a fit's start
-ROWS_PER_WEIGHT = 256  # in that sample, which leaves its fit about one Newton step away
+AMPLE = 8  # times the least sample of any use, which saves about one more round
 N_GLANCED = 512  # evenly spaced rows, which show whether a chunk has been reordered
 CHANGED = "they, or their labels, changed between two computations"
 
@@ -122,17 +121,20 @@ def first_round(dtype: Any, n_chunks: int, is_for_fit: bool, inputs: Any) -> Sum
     chunk = Chunk(inputs, dtype)
     if not is_for_fit:
         return [_census(chunk)], [], ()
-    n_columns, is_large = chunk.X.shape[1], chunk.X.n_stored * n_chunks > MAX_SAMPLED
-    n_wanted = ROWS_PER_WEIGHT * n_columns * count_outputs(max(len(chunk.classes), 2))
-    is_worth = is_large and n_wanted * n_columns <= MAX_SAMPLED
-    n_sampled = is_worth * min(ceil(n_wanted / n_chunks), chunk.n_rows // THINNING)
+    is_large = chunk.X.n_stored * n_chunks > MAX_SAMPLED
+    n_sampled = _n_sampled(chunk, n_chunks) if is_large else 0
     samples = [chunk.rows(spread(n_sampled, chunk.n_rows))] if n_sampled else []
     block = Block(chunk.X, chunk.labels, None, 0, View(dtype, is_compiled=is_large))
-    return (
-        [_census(chunk)],
-        samples,
-        () if "sample_weight" in inputs else moments(block),
-    )
+    sums = () if "sample_weight" in inputs else moments(block)
+    return [_census(chunk)], samples, sums
+
+
+def _n_sampled(chunk: Chunk, n_chunks: int) -> int:
+    """Count a chunk's rows in the sample. There are none if it would be too small."""
+    n_columns, n_outputs = chunk.X.shape[1], count_outputs(max(len(chunk.classes), 2))
+    n_least, n_most = rows_needed((n_columns + 1) * n_outputs), MAX_SAMPLED // n_columns
+    n_wanted = min(AMPLE * n_least, n_most) * (n_least <= n_most)
+    return min(n_wanted // n_chunks, chunk.n_rows // THINNING)
 
 
 def joined(samples: list[dict[str, Any]], dtype: Any) -> Chunk:
