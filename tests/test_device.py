@@ -135,6 +135,30 @@ def test_bad_input(put):
         model.fit(put(X), put(y + 0.5))
 
 
+def test_a_softmax_pass_makes_few_sweeps_and_transfers(monkeypatch):
+    torch = pytest.importorskip("torch")
+    X, y = map(torch.asarray, blobs(500, 3, 7))
+    sweeps, transfers, to_host = [], [], device.to_host
+
+    class Watcher(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            is_scores = isinstance(result, torch.Tensor) and result.numel() == 500 * 7
+            if is_scores and function.__name__ not in ("reshape", "to", "__get__"):
+                sweeps.append(function.__name__)
+            return result
+
+    monkeypatch.setattr(device, "to_host", lambda v: transfers.append(1) or to_host(v))
+    counts = []
+    for max_iter in (1, 2):
+        sweeps.clear(), transfers.clear()
+        with Watcher():
+            GDLogisticRegression(0.1, max_iter=max_iter, tol=None).fit(X, y)
+        counts.append((len(sweeps), len(transfers)))
+    # The scores are written by the product, the intercept, the top, exp and the scale.
+    assert np.diff(counts, axis=0).tolist() == [[5, 3]], sweeps
+
+
 def test_a_tensor_that_records_gradients():
     torch = pytest.importorskip("torch")
     X, y = blobs()

@@ -144,3 +144,10 @@ def test_a_pipeline_on_titanic():
         for model in (GDLogisticRegression(), ORACLE)
     )
     assert_allclose(ours, theirs, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", [GDLogisticRegression(), GDLogisticRegressionCV()])
+def test_the_html_repr_describes_as_many_parameters_as_scikit_learn_can(model):
+    marker = 'class="param-doc-description"'
+    can_describe = marker in LogisticRegression()._repr_html_()
+    assert model._repr_html_().count(marker) == can_describe * len(model.get_params())

@@ -147,17 +147,28 @@ class DeviceMatrix(Matrix):
         return xp.take(table, xp.astype(positions, xp.int64))
 
     def label_entries(self, labels: Array, n_classes: int) -> Array:
-        """Mark each row's own class. The standard cannot assign through indices."""
-        classes = self.xp.arange(n_classes, dtype=labels.dtype, device=self.device)
-        return labels == classes[:, None]
+        """Locate each row's own class in an array of (classes, rows)."""
+        rows = self.xp.arange(labels.shape[0], dtype=self.xp.int64, device=self.device)
+        return self.place(labels, self.xp.int64), rows
 
     def pick(self, values: Array, entries: Array) -> Array:
         """Read the `label_entries` of values (models, classes, rows)."""
-        return self.xp.sum(values * self.place(entries, values.dtype), axis=1)
+        return values[self._models(values), *entries]
 
     def put(self, values: Array, entries: Array, own: Array) -> None:
         """Overwrite the `label_entries` of values (models, classes, rows)."""
-        values[...] = self.xp.where(entries, own[:, None, :], values)
+        if array_api_compat.is_array_api_strict_namespace(self.xp):
+            # The standard alone cannot assign through indices, so it takes a sweep.
+            is_own = (
+                entries[0]
+                == self.xp.arange(values.shape[1], device=self.device)[:, None]
+            )
+            values[...] = self.xp.where(is_own, own[:, None, :], values)
+        else:
+            values[self._models(values), *entries] = own
+
+    def _models(self, values: Array) -> Array:
+        return self.xp.arange(values.shape[0], device=self.device)[:, None]
 
     def exp(self, values: Array) -> Array:
         """Exponentiate values."""

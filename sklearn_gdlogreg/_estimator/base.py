@@ -76,6 +76,8 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
     coef_: Array
     intercept_: Floats
     _l1_ratio: float
+    # scikit-learn's HTML repr describes the parameters only if it has a link.
+    _doc_link_module, _doc_link_template = "sklearn_gdlogreg", "#{estimator_name}"
     _known_offset: Any = None  # of the rows that a search has a scorer predict
 
     def _fresh_start(self, data: Dataset) -> Floats:
