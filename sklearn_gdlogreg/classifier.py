@@ -1,12 +1,12 @@
 """`GDLogisticRegression`. Stored models name this module, so it keeps its name."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.model_selection import train_test_split
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.features import Features, LocalFeatures, gather
 from sklearn_gdlogreg._data.rows import Rows
 from sklearn_gdlogreg._descent.solution import Outcome
@@ -189,7 +189,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
 
     @cached_property
     def coef_(self) -> Any:
-        """The weights. A sparse stream writes them out only when they are asked for."""
+        """Write out the weights, which a sparse stream does only when asked."""
         if not (table := self._table):
             raise AttributeError(
                 f"This {type(self).__name__} has no coef_ before a fit."

@@ -12,6 +12,7 @@ from tests.data import ROOT
 PACKAGE = "sklearn_gdlogreg"
 CORE = [
     "_types",
+    "_caching",
     "_formulas",
     "_kernels",
     "_data",
@@ -44,6 +45,7 @@ def layer(name):
 def test_direction(module):
     for name in IMPORTS[module]:
         top, *rest = name.split(".")
+        assert name != "functools.cached_property", "its lock deadlocks a Dask search"
         if top == PACKAGE:
             assert layer(name) <= layer(module), name
         else:

@@ -1,6 +1,7 @@
 """The plots of a fit, a search and a path."""
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -177,3 +178,12 @@ def test_only_the_largest_of_many_coefficients_are_named():
     display = PathDisplay.from_path(logistic_path(X, y, alphas=9))
     assert legend(display)[0] == "x7: 2"
     assert len(legend(display)) == 10 < len(display.lines_)
+
+
+def test_a_mixed_search_keeps_colours_together_and_failures_out_of_view():
+    params = [{"alpha": a, "learning_rate": r} for a in (1, 9) for r in (1, 5, "auto")]
+    scores = np.array([[-0.1, -35, -0.09, -0.2, -0.3, -0.15]] * 2)
+    display = SearchDisplay(params, scores, "learning_rate", chosen=2).plot()
+    assert [line.get_color() for line in display.lines_] == ["C0", "C0", "C2", "C2"]
+    assert display.choice_.get_label() == "chosen: learning_rate=auto, alpha=1"
+    assert -2 < display.ax_.get_ylim()[0] < -0.3

@@ -90,20 +90,51 @@ def test_rows_whose_memory_is_not_aligned(large, order):
     assert oracles.objective(model, X, y) == pytest.approx(expected, rel=1e-8)
 
 
-def count_up(server, n_questions):
-    return [lockstep.ask(server, 10 * n_questions + i) for i in range(n_questions)]
+@pytest.mark.filterwarnings("ignore:The best penalty")
+def test_folds_that_wait_inside_a_cached_property():
+    """Python 3.11's own has a lock, on which they would wait for each other."""
+    X, y = blobs(300, 100, 3)
+    search = GDLogisticRegressionCV(
+        cv=3, alphas=[10, 0.01], init="random", random_state=0
+    )
+    found, expected = (
+        search.fit(rows, y, offset=X[:, :3]).best_score_ for rows in (in_eighths(X), X)
+    )
+    assert found == pytest.approx(expected, rel=1e-3)
 
 
-def test_jobs_in_lockstep_are_served_together():
+def test_large_sums_are_added_before_they_reach_the_client():
+    X, y = blobs(4000, 600)
+    with Rounds() as rounds:
+        GDLogisticRegressionCV(alphas=[1], cv=3).fit(in_eighths(X.cumsum(axis=1)), y)
+    assert 1 <= rounds.largest / (8 * 601**2) < 1.5
+
+
+def test_no_rows():
+    with pytest.raises(ValueError, match="0 samples"):
+        GDLogisticRegression().fit(da.zeros((0, 3)), np.zeros(0))
+
+
+def count_up(server, n_questions, size=1):
+    return [
+        lockstep.ask(server, 10 * n_questions + i, size) for i in range(n_questions)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [(1, [[20, 30], [21, 31], [32]]), (10**9, [[20], [30], [21], [31], [32]])],
+)
+def test_jobs_in_lockstep_are_served_together(size, expected):
     batches = []
 
     def negate(numbers):
         batches.append(numbers)
         return [-number for number in numbers]
 
-    results = lockstep.together([partial(count_up, negate, n) for n in (2, 0, 3)])
+    results = lockstep.together([partial(count_up, negate, n, size) for n in (2, 0, 3)])
     assert results == [[-20, -21], [], [-30, -31, -32]]
-    assert batches == [[20, 30], [21, 31], [32]]
+    assert batches == expected
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])

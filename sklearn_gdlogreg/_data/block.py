@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.compiled import CompiledMatrix, Targets, compile_rows
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.sampling import Sampler, Standard

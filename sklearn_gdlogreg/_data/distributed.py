@@ -32,7 +32,7 @@ def as_matrix(chunk: Any, dtype: Any) -> Matrix:
 class DaskRows(Rows):
     """Labelled rows, whose blocks the workers make anew in each round."""
 
-    sum_over: lockstep.Server  # of pairs: a function, and the view that it is to see
+    sum_over: lockstep.Server  # of a function, its view and the size of its sums
     # What the round that checked the rows brought along:
     sampled: Block | None = None
     plain_moments: Sums = ()
@@ -46,8 +46,8 @@ class DaskRows(Rows):
         self, function: Callable[[Block], Sums], n_outputs: int, size: int
     ) -> Sums:
         """Sum a function over the chunks."""
-        del n_outputs, size  # the caller chose the chunks
-        sums: Sums = lockstep.ask(self.sum_over, (function, self.view))
+        del n_outputs  # the caller chose the chunks
+        sums: Sums = lockstep.ask(self.sum_over, (function, self.view, size), size)
         return sums
 
     def moments(self) -> Sums:

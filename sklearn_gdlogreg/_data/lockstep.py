@@ -7,11 +7,14 @@ thread runs at a time and in a fixed order, so the fits need no locks.
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar, copy_context
+from itertools import accumulate
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, NamedTuple, TypeVar
 
 from sklearn_gdlogreg._data.threads import own_threads
+
+MAX_ANSWERED = 2**18  # numbers in one round. A worker holds as many for several chunks.
 
 Result = TypeVar("Result")
 Server = Callable[[list[Any]], Sequence[Any]]  # answers several questions at once
@@ -22,17 +25,18 @@ class Question(NamedTuple):
 
     server: Server
     content: Any
+    size: int  # the numbers in its answer
     answer: Future[Any]
 
 
 _post: ContextVar[Callable[[Question], None]] = ContextVar("post")
 
 
-def ask(server: Server, content: Any) -> Any:
+def ask(server: Server, content: Any, size: int) -> Any:
     """Return the server's answer, which within `together` waits for the other jobs."""
     if not (post := _post.get(None)):
         return server([content])[0]
-    post(question := Question(server, content, Future()))
+    post(question := Question(server, content, size, Future()))
     return question.answer.result()
 
 
@@ -62,9 +66,8 @@ def together(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
             Thread(target=copy_context().run, args=(run, *arguments)).start()
             pauses.get()
         while waiting:
-            server = waiting[0].server
-            asked = [question for question in waiting if question.server is server]
-            answers = server([question.content for question in asked])
+            asked = _next_round(waiting)
+            answers = asked[0].server([question.content for question in asked])
             for question, answer in zip(asked, answers, strict=True):
                 question.answer.set_result(answer)
                 pauses.get()
@@ -74,3 +77,10 @@ def together(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         for question in waiting:
             question.answer.cancel()
     return [result.result() for result in results]
+
+
+def _next_round(waiting: list[Question]) -> list[Question]:
+    """Take the oldest question, and those to the same server that there is room for."""
+    alike = [question for question in waiting if question.server is waiting[0].server]
+    sizes = accumulate(question.size for question in alike)
+    return alike[: max(sum(size <= MAX_ANSWERED for size in sizes), 1)]

@@ -6,12 +6,12 @@ and over classes both run along memory.
 
 from collections.abc import Callable
 from copy import copy
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._formulas import chance, draw
 from sklearn_gdlogreg._types import Array, Floats, Indices
 

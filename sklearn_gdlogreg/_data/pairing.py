@@ -88,7 +88,7 @@ def _concatenate(pieces: list[Any]) -> Any:
 def send(pieces: list[Any]) -> list[Any]:
     """Leave values with the workers. A task, unlike scattered data, outlives them."""
     lazy = [delayed(itemgetter(0))([delayed(p, traverse=False)]) for p in pieces]
-    step = max(PIECE_BYTES // max(map(sizeof, pieces)), 1)
+    step = max(PIECE_BYTES // max(1, *map(sizeof, pieces)), 1)
     groups = (lazy[i : i + step] for i in range(0, len(lazy), step))
     return [sent for group in groups for sent in persist(*group)]
 

@@ -14,6 +14,7 @@ from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from sklearn_gdlogreg._data.lockstep import MAX_ANSWERED
 from sklearn_gdlogreg._data.rows import Sums, add
 
 FAN_IN = 16  # results that one task of the tree, or the client, adds up
@@ -49,11 +50,19 @@ class Rounds:
         return self._run(*self._tasks(job, None, ()))
 
     def total(
-        self, job: Job, own: Sequence[Any] | None = None, shared: Sequence[Any] = ()
+        self,
+        job: Job,
+        size: int,
+        own: Sequence[Any] | None = None,
+        shared: Sequence[Any] = (),
     ) -> Sums:
-        """Add the results up. `own` has a tuple a chunk, and `shared` is lazy."""
+        """Add up results of about `size` numbers each.
+
+        `own` has a tuple for each chunk, and `shared` is lazy.
+        """
         graph, keys = self._tasks(job, own, shared)
-        while len(keys) > FAN_IN:
+        # Small results go straight to the client, which spares a step of the scheduler.
+        while len(keys) > (FAN_IN if size <= MAX_ANSWERED else 1):
             starts, name = range(0, len(keys), FAN_IN), f"sum-{uuid4().hex}"
             level = {(name, i): (_sum_of, *keys[i : i + FAN_IN]) for i in starts}
             graph, keys = graph | level, list(level)

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data import threads
 from sklearn_gdlogreg._data.block import Block, View
 from sklearn_gdlogreg._data.compiled import are_kernels_on

@@ -67,7 +67,7 @@ def _polished(
 
 def _propose(objective: Objective, state: State, tol: float) -> tuple[Step, Verdict]:
     step = propose(objective, state.point, state.P, state.pairs, state.caution)
-    return step, certificate.judge(objective, state.point, step, tol)
+    return step, certificate.judge(objective, state.point, step, tol, state.lows[1])
 
 
 def _update(objective: Objective, state: State, step: Step, tol: float) -> State | None:

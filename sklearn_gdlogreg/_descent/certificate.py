@@ -42,8 +42,13 @@ class Verdict(NamedTuple):
     separating: tuple[int, ...] = ()  # columns
 
 
-def judge(objective: Objective, point: Point, step: Step, tol: float) -> Verdict:
-    """Say whether the descent ends at this point, from which `step` would go on."""
+def judge(
+    objective: Objective, point: Point, step: Step, tol: float, lowest: float = inf
+) -> Verdict:
+    """Say whether the descent ends at this point, from which `step` would go on.
+
+    `lowest` is the least decrement of the steps that led here.
+    """
     plan, least = step.metric.estimate.plan, tol**2 * point.cost
     if not objective.has_minimum and _makes_no_mistake(objective, point):
         # Far along the weights that are free to grow, no offset or other weight counts.
@@ -68,7 +73,9 @@ def judge(objective: Objective, point: Point, step: Step, tol: float) -> Verdict
             return _separable(marks)
     if point.probe and step.decrement <= least:
         plain = step if step.is_plain else propose(objective, point, step.metric)
-        if plain.decrement <= MARGIN**0.5 * least:
+        # The step of an exact H leaves little of its decrement, or else H overstates.
+        left = max(lowest / 2, least / MARGIN) if plan.share == inf else inf
+        if plain.decrement <= min(MARGIN**0.5 * least, left):
             return _by_newton(objective, point, point.probe, plain, tol)
     return Verdict()
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.reduction import Map, keep_columns, reduce_columns
 from sklearn_gdlogreg._data.rows import PART_TIME, Rows, pass_time
 from sklearn_gdlogreg._objective.columns import Columns, survey

@@ -6,13 +6,14 @@ hashes may not: that is how each round shows that every row still has its own la
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.block import View
 from sklearn_gdlogreg._data.distributed import (
     DaskFeatures,
@@ -49,7 +50,7 @@ class DaskDataset(Dataset):
         for guess in (True, False):  # which spares a round for the lengths
             rounds = Rounds(paired_chunks({"X": features.X, **inputs}, guess))
             known = features.dtype, len(rounds.chunks), is_for_fit
-            found = rounds.total(partial(tasks.first_round, *known))
+            found = rounds.total(partial(tasks.first_round, *known), features.n_columns)
             if found and len(census := found[0]) == len(rounds.chunks):
                 break
         else:
@@ -96,7 +97,7 @@ class DaskDataset(Dataset):
         job = partial(tasks.apply, self.features.dtype, partial(function, *args))
         return self.rounds.each(job)
 
-    def _total(self, function: Any, table: Sequence[Broadcast] = ()) -> Sums:
+    def _total(self, function: Any, size: int, table: Sequence[Broadcast] = ()) -> Sums:
         """Sum `function(chunk, start, *table)` in a round that passes the checksum.
 
         `start` is the chunk's first row among the gathered ones, or None if reordered.
@@ -109,7 +110,9 @@ class DaskDataset(Dataset):
             tasks.apply, self.features.dtype, partial(tasks.checked, function)
         )
         for _ in range(2):  # a lost worker can mix two runs of a shuffle, once
-            checksum, *sums = self.rounds.total(job, own, [part.lazy for part in table])
+            checksum, *sums = self.rounds.total(
+                job, size, own, [part.lazy for part in table]
+            )
             if self._confirm(checksum):
                 return tuple(sums)
         raise unpaired("y", tasks.CHANGED)
@@ -165,7 +168,7 @@ class DaskDataset(Dataset):
 
     def hits(self, predict: RowFunction) -> Floats:
         """Return the weight of the rows that are predicted right, and of all."""
-        return self._total(partial(tasks.hits, predict))[0]  # type: ignore[no-any-return]
+        return self._total(partial(tasks.hits, predict), 2)[0]  # type: ignore[no-any-return]
 
     def weighted(self, class_weight: Any) -> Rows:
         """Return all rows, weighted by `sample_weight` and by class."""
@@ -221,7 +224,7 @@ class DaskDataset(Dataset):
     def _summed_by_class(self, table: list[Broadcast], n_folds: int) -> Floats:
         unit = self._census_totals.sum() / self.shape[0]  # so that float32 holds them
         factors = np.full((n_folds, len(self.classes)), 1 / unit)
-        question = tasks.class_totals, View(self.features.dtype)
+        question = tasks.class_totals, View(self.features.dtype), factors.size
         totals: Floats = self._sum_over(factors, table, [question])[0][0] * unit
         return totals
 
@@ -235,7 +238,7 @@ class DaskDataset(Dataset):
     def _sum_over(self, factors: Any, table: Any, questions: list[Any]) -> Sums:
         block_of = partial(tasks.Chunk.block, classes=self.classes, factors=factors)
         job = partial(tasks.block_sums, questions, block_of, self._locate)
-        return self._total(job, table)
+        return self._total(job, sum(size for *_, size in questions), table)
 
     @property
     def _locate(self) -> Any:

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
 from scipy import sparse
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.block import Block, View
 from sklearn_gdlogreg._data.distributed import (
     as_matrix,
@@ -197,7 +197,7 @@ def checked(function: Any, chunk: Chunk, seen: Any, *args: Any) -> Sums:
 
 
 def block_sums(
-    questions: list[tuple[Any, View]],
+    questions: list[tuple[Any, View, int]],
     block_of: Any,
     locate: Any,
     chunk: Chunk,
@@ -207,7 +207,7 @@ def block_sums(
     """Weigh a chunk once, and return the sums of each function under its view."""
     counts = table[0][:, locate(chunk, start, *table[1:])] if table else None
     block = block_of(chunk, counts=counts)
-    return tuple(function(replace(block, view=view)) for function, view in questions)
+    return tuple(function(replace(block, view=view)) for function, view, _ in questions)
 
 
 def by_hash(chunk: Chunk, start: int | None, first: Array, hashes: Array) -> Any:

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.block import Block, View
 from sklearn_gdlogreg._data.features import Features, LocalFeatures, RowFunction, gather
 from sklearn_gdlogreg._data.rows import (

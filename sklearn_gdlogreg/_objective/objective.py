@@ -9,12 +9,12 @@ The parameters `theta` are the weights w, then the intercept b as the last row. 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import log
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.rows import Rows, Sums
 from sklearn_gdlogreg._data.sampling import Standard
 from sklearn_gdlogreg._objective import sketch

@@ -4,13 +4,13 @@ It has a *kink* at each bound, and at zero under L1. Between two kinks it is smo
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg.blas import dasum
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 LANDING = 4 * np.finfo(float).eps  # what rounding leaves between a step and its bound

@@ -1,10 +1,10 @@
 """Find the penalties worth trying, by following the held-out score."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._descent import path
 from sklearn_gdlogreg._descent.transforms import Problem
 from sklearn_gdlogreg._search.folds import Folds, Trials, table

@@ -3,7 +3,7 @@
 import warnings
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from sklearn import metrics
 from sklearn.exceptions import UndefinedMetricWarning
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.features import is_on_dask, is_on_device, take_rows
 from sklearn_gdlogreg._data.rows import Rows
 from sklearn_gdlogreg._estimator.base import model_attributes

@@ -1,11 +1,11 @@
 """The earlier rows as a quadratic: their loss, gradient and curvature at one point."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.rows import Sums
 from sklearn_gdlogreg._descent.steps import RADIUS, without_shared
 from sklearn_gdlogreg._objective import quadratic

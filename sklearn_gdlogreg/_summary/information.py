@@ -4,12 +4,12 @@ A softmax is taken against its first class, whose parameters are held where they
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self, TypeVar
 
 import numpy as np
 from scipy import linalg
 
+from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Sums, sum_blocks

@@ -231,5 +231,6 @@ def _curves(model: Any, name: Any) -> Iterator[_Curve]:
         strict=True,
     ):
         label = prefix + describe("learning_rate", rate)
+        label += ", warm" * bool(rate == "auto" and model.alpha_ < model.alphas_.max())
         label += " (best)" * (index == model.best_index_)
         yield _Curve(curve, label, bool(model.cv_results_["diverged"][index]))

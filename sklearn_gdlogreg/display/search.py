@@ -147,19 +147,16 @@ class SearchDisplay:
         errors = np.array([standard_error(fold) for fold in np.transpose(self.scores)])
         x = np.array([_number(params.get(name)) for params in self.params])
         self.lines_, self.bands_, self.choice_ = [], [], None
-        for label, members in self._groups(x).items():
+        colours: dict[str, str] = {}  # a level line has that of the line it belongs to
+        for (label, family), members in self._groups(x).items():
             own = np.array(members)[np.argsort(x[members])]
+            colour = colours.setdefault(family or label, f"C{len(ax.lines)}")
+            style = {"label": label or "mean ± standard error", "color": colour}
             if np.isnan(x[own[0]]):
-                style = {
-                    "label": label,
-                    "color": f"C{len(ax.lines)}",
-                    "linestyle": "--",
-                }
-                self.lines_.append(ax.axhline(means[own[0]], **styled(style, kwargs)))
+                style = styled(style | {"linestyle": "--"}, kwargs)
+                self.lines_.append(ax.axhline(means[own[0]], **style))
                 continue
-            style = styled(
-                {"label": label or "mean ± standard error", "marker": "."}, kwargs
-            )
+            style = styled(style | {"marker": "."}, kwargs)
             self.lines_ += ax.plot(x[own], means[own], **style)
             band = means[own] - errors[own], means[own] + errors[own]
             colour = self.lines_[-1].get_color()
@@ -167,27 +164,43 @@ class SearchDisplay:
                 ax.fill_between(x[own], *band, color=colour, alpha=0.2, lw=0)
             )
         if self.chosen is not None:
-            label = f"chosen: {_described(name, self.params[self.chosen].get(name))}"
+            chosen, varied = self.params[self.chosen], _varied(self.params)
+            label = f"chosen: {_label({name: None, **chosen}, {name, *varied})}"
             place = x[self.chosen] if np.isfinite(x[self.chosen]) else np.nanmax(x)
             (self.choice_,) = ax.plot(
                 place, means[self.chosen], "k*", markersize=12, label=label
             )
         if _short(name) in AXES:
             log_x(ax, x[np.isfinite(x)])
+        _leave_out_failures(ax, means[np.isfinite(means)])
         ax.set(xlabel=_short(name), ylabel=f"Held-out {self.score_name}")
         add_legend(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
-    def _groups(self, x: Floats) -> dict[str, list[int]]:
-        """List the candidates of each line, by its label."""
-        varied = [name for name, n in _n_values(self.params).items() if n > 1]
-        groups = defaultdict(list)
+    def _groups(self, x: Floats) -> dict[tuple[str, str], list[int]]:
+        """List each line's candidates, by its label with and without the x axis's."""
+        others, groups = _varied(self.params) - {self.param_name}, defaultdict(list)
         for index, params in enumerate(self.params):
-            names = [n for n in varied if n != self.param_name or np.isnan(x[index])]
-            label = ", ".join(_described(n, params[n]) for n in names if n in params)
-            groups[label].append(index)
+            names = others | {self.param_name} if np.isnan(x[index]) else others
+            groups[_label(params, names), _label(params, others)].append(index)
         return groups
+
+
+def _varied(params: Sequence[Mapping[str, Any]]) -> set[str]:
+    return {name for name, n in _n_values(params).items() if n > 1}
+
+
+def _label(params: Mapping[str, Any], names: set[str]) -> str:
+    return ", ".join(_described(n, value) for n, value in params.items() if n in names)
+
+
+def _leave_out_failures(ax: Any, means: Floats) -> None:
+    """Keep a score that is ten times too bad from flattening all the others."""
+    if len(means):
+        span = 10 * max(abs(best := means.max()), best - np.median(means))
+        if means.min() < best - span:
+            ax.set_ylim(best - span, best + span / 20)
 
 
 def _short(name: str) -> str:
