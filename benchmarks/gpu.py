@@ -4,8 +4,9 @@ This needs only PyTorch beside the package: `python -m benchmarks gpu`.
 """
 
 import os
+import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,6 @@ SHAPES = [  # rows, columns, classes, and the correlation of neighbouring column
 ]
 ACCURACY = 1e-4  # the promise in float32
 CAP_SECONDS = 60
-READS_PER_PASS = 2  # X does not fit in a GPU's cache, so forward and backward each read
 
 Model = tuple[Any, Any]  # the weights and the intercept
 
@@ -75,67 +75,68 @@ def _scikit_learn(X: Any, y: Any, tol: float) -> Model:
     return model.coef_, model.intercept_
 
 
-def _pytorch(X: Any, y: Any, n_outputs: int, max_iter: int) -> Model:
+def _pytorch(X: Any, y: Any, n_outputs: int, goal: float) -> bool:
+    """Say whether L-BFGS reaches a cost within the cap. It is stopped right there."""
     coef = X.new_zeros(n_outputs, X.shape[1], requires_grad=True)
     intercept = X.new_zeros(n_outputs, requires_grad=True)
     optimiser = torch.optim.LBFGS(
         [coef, intercept],
-        max_iter=max_iter,
+        max_iter=10_000,
+        tolerance_grad=0,
+        tolerance_change=0,
         history_size=10,
         line_search_fn="strong_wolfe",
     )
+    deadline = time.perf_counter() + CAP_SECONDS
 
     def cost() -> Any:
         optimiser.zero_grad()
         total = _summed_loss(X, y, (coef, intercept)) + coef.square().sum() / 2
-        (mean := total / len(y)).backward()
+        mean = total / len(y)
+        if (has_reached := mean.item() <= goal) or time.perf_counter() > deadline:
+            raise StopIteration(has_reached)
+        mean.backward()
         return mean.detach()
 
-    optimiser.step(cost)
-    return coef.detach(), intercept.detach()
+    try:
+        optimiser.step(cost)
+    except StopIteration as stop:
+        return bool(stop.value)
+    return False
 
 
-def _timed(call: Callable[[], Any]) -> float:
-    return best_time(lambda: (call(), torch.get_device_module(DEVICE).synchronize()))
-
-
-def _time_to_reach(fit: Any, efforts: Iterable[Any], is_reached: Any) -> float:
-    """Time the least effort that reaches the minimum. Otherwise the cap counts."""
-    for effort in efforts:
-        has_reached = is_reached(fit(effort))
-        seconds = _timed(partial(fit, effort))
-        if has_reached or seconds > CAP_SECONDS:
-            return min(seconds, CAP_SECONDS)
-    return CAP_SECONDS
+def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    """Return a call's time and its result."""
+    results = []
+    synchronize = torch.get_device_module(DEVICE).synchronize
+    return best_time(lambda: (results.append(call()), synchronize())), results[0]
 
 
 def _race(X: Any, y: Any) -> Row:
-    minimum = _cost(X, y, _ours(X.double(), y, tol=1e-5))
-
-    def gap(model: Model) -> float:
-        return _cost(X, y, model) / minimum - 1
-
-    def is_reached(model: Model) -> bool:
-        return gap(model) <= ACCURACY
-
-    model = _ours(X, y)
-    tols, counts = (10.0**-n for n in range(1, 9)), (int(1.5**n) for n in range(3, 18))
-    row = {
-        "gap": gap(model),
-        "ours": _timed(partial(_ours, X, y)),
-        "scikit-learn": _time_to_reach(partial(_scikit_learn, X, y), tols, is_reached),
-        "PyTorch": _time_to_reach(
-            partial(_pytorch, X, y, len(model[1])), counts, is_reached
-        ),
+    minimum = _cost(X, y, _ours(X.double(), y))
+    goal = minimum * (1 + ACCURACY)
+    _ours(X, y)  # loads the libraries' kernels
+    ours, model = _timed(partial(_ours, X, y))
+    pytorch, has_reached = _timed(partial(_pytorch, X, y, len(model[1]), goal))
+    row: Row = {
+        "gap": _cost(X, y, model) / minimum - 1,
+        "ours": ours,
+        "PyTorch": pytorch if has_reached else None,
+        "scikit-learn": None,
     }
-    few, many = (
-        _timed(partial(_ours, X, y, learning_rate=0.01, max_iter=n, tol=None))
-        for n in (2, 22)
-    )
-    one_read = _timed(partial(torch.empty_like(X).copy_, X)) / 2
+    for tol in (10.0**-n for n in range(1, 9)):
+        seconds, model = _timed(partial(_scikit_learn, X, y, tol))
+        if _cost(X, y, model) <= goal:
+            row["scikit-learn"] = seconds
+        if row["scikit-learn"] or seconds > (row["PyTorch"] or CAP_SECONDS):
+            break
+    fastest = min(row[peer] or CAP_SECONDS for peer in ("PyTorch", "scikit-learn"))
+    torch.cuda.reset_peak_memory_stats()
+    before, _ = torch.cuda.memory_allocated(), _ours(X, y)
     return row | {
-        "ratio": min(row["scikit-learn"], row["PyTorch"]) / row["ours"],
-        "pass over bandwidth, ratio": (many - few) / 20 / (READS_PER_PASS * one_read),
+        "ratio": fastest / ours,
+        "X, MB": round(X.nbytes / 1e6),
+        "beyond X, MB": round((torch.cuda.max_memory_allocated() - before) / 1e6),
     }
 
 

@@ -45,6 +45,11 @@ class DeviceMatrix(Matrix):
             return cls(X)
         return cls(xp.astype(X, xp.float64))
 
+    @property
+    def is_standard_only(self) -> bool:
+        """Say whether the library keeps to the standard, which assigns by no index."""
+        return bool(array_api_compat.is_array_api_strict_namespace(self.xp))
+
     def place(self, values: Array, dtype: Any = None) -> Array:
         """Put values where this matrix is, by default in its precision."""
         if isinstance(values, np.ndarray):
@@ -157,8 +162,7 @@ class DeviceMatrix(Matrix):
 
     def put(self, values: Array, entries: Array, own: Array) -> None:
         """Overwrite the `label_entries` of values (models, classes, rows)."""
-        if array_api_compat.is_array_api_strict_namespace(self.xp):
-            # The standard alone cannot assign through indices, so it takes a sweep.
+        if self.is_standard_only:  # it takes a sweep
             is_own = (
                 entries[0]
                 == self.xp.arange(values.shape[1], device=self.device)[:, None]

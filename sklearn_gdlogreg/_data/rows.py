@@ -20,6 +20,7 @@ Sums = tuple[Any, ...]
 
 MAX_PARTS = 32  # tasks for threads in one sum
 MAX_PART_SCORES = 2**20  # bounds what a task holds for its rows and classes
+MIN_RESIDENT = 256  # with fewer weights, NumPy is done before a kernel has started
 # In the rough nanoseconds of `pass_time`:
 MIN_SHARED_TIME = 250_000  # less work is not worth waking a second thread for
 PART_TIME = 1_500_000  # enough work to hide the Python around a part
@@ -118,6 +119,10 @@ class Rows(ABC):
         """Return the rows less `origin`, and computed on in this precision."""
         return replace(self, view=self.view._replace(dtype=dtype, origin=origin))
 
+    def resident(self) -> "tuple[Rows, Callable[[Floats], Floats]] | None":
+        """Return rows whose sums stay on their device, and what puts arrays there."""
+        return None
+
     def sample(self, n_rows: int) -> "Rows | None":
         """Return up to so many evenly spread rows, if they hold every class."""
         del n_rows
@@ -209,6 +214,17 @@ class LocalRows(Rows):
         if len(parts) == 1:
             return function(parts[0])
         return threads.fold(function, parts, add)
+
+    def resident(self) -> tuple[Rows, Callable[[Floats], Floats]] | None:
+        """Return rows whose sums stay on their device, and what puts arrays there."""
+        if not self.is_on_device or self.shape[1] * self.n_outputs < MIN_RESIDENT:
+            return None
+        from sklearn_gdlogreg._data.resident import ResidentMatrix
+
+        X = ResidentMatrix(self.source.stored.X)
+        if X.is_standard_only:
+            return None
+        return replace(self, source=replace(self.source, stored=X)), X.fetch
 
     def sample(self, n_rows: int) -> Rows | None:
         """Return so many evenly spread rows, if they hold every class."""

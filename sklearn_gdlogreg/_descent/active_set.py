@@ -8,8 +8,9 @@ from copy import copy
 from typing import Self
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
+from sklearn_gdlogreg._data.linalg import cholesky_solve
 from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Hessian, Root
 from sklearn_gdlogreg._objective.penalty import Penalty, Piece
 from sklearn_gdlogreg._types import Floats, Indices
@@ -40,7 +41,7 @@ class Face:
         """Multiply values of the free entries by the inverse."""
         if not len(values):
             return values
-        solution = self._divide(values)
+        solution = cholesky_solve(self._factor, values)
         if self._held:
             solution -= (self._downdates @ values) @ self._downdates
             solution[self._held] = 0
@@ -106,13 +107,7 @@ class Face:
             self._inverse = lapack.dpotri(self._factor, lower=1)[0]
         if (inverse := self._inverse) is not None:
             return np.concatenate([inverse[entry, :entry], inverse[entry:, entry]])
-        return self._divide(np.eye(1, size, entry)[0])
-
-    def _divide(self, values: Floats) -> Floats:
-        """Solve `L Lᵀ x = values`. LAPACK's own routine is slow for one vector."""
-        half = blas.dtrsv(self._factor, values, lower=1)
-        x: Floats = blas.dtrsv(self._factor, half, lower=1, trans=1, overwrite_x=1)
-        return x
+        return cholesky_solve(self._factor, np.eye(1, size, entry)[0])
 
 
 def minimise(

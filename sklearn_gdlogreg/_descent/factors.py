@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 
+from sklearn_gdlogreg._data.linalg import cholesky
 from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 # Of the diagonal. It is well above the rounding of a sum of squares in float64, so that
@@ -48,7 +48,7 @@ class Gram(NamedTuple):
 
     def exceeds(self, diagonal: Floats) -> bool:
         """Say whether the loss has more curvature than this in every direction."""
-        return not lapack.dpotrf(self.matrix - np.diag(diagonal))[1]
+        return not cholesky(self.matrix - np.diag(diagonal))[1]
 
     def informative(self, gradient: Floats) -> Floats:
         """Return the gradient, as a matrix cannot tell which part of it is noise."""
@@ -64,7 +64,7 @@ class Gram(NamedTuple):
                 else self.matrix.take(free, 0).take(free, 1)
             )
             matrix.reshape(-1)[:: len(matrix) + 1] += (self.l2 + damping)[chosen]
-            factor, failed = lapack.dpotrf(matrix.T, lower=1, clean=0, overwrite_a=1)
+            factor, failed = cholesky(matrix)
             if not failed:
                 break
             damping = 100 * damping

@@ -7,8 +7,8 @@ remembered pair makes a change of rank two to P, so that this holds.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.blas import daxpy
 
+from sklearn_gdlogreg._data.linalg import add_multiple
 from sklearn_gdlogreg._types import Floats, Indices
 
 MEMORY = 6  # more pairs save few passes, and each costs four sweeps of the weights
@@ -53,9 +53,9 @@ def apply(pairs: Pairs, P: Operator, gradient: Floats) -> Floats:
     rest, amounts = gradient.flatten(), []
     for s, y, sy in reversed(pairs):
         amounts.append(np.dot(s, rest) / sy)
-        rest = daxpy(y, rest, a=-amounts[-1])
+        rest = add_multiple(rest, -amounts[-1], y)
     step = P(rest.reshape(gradient.shape)).ravel()
     step *= scale(pairs, P, gradient.shape)
     for s, y, sy in pairs:
-        step = daxpy(s, step, a=amounts.pop() - np.dot(y, step) / sy)
+        step = add_multiple(step, amounts.pop() - np.dot(y, step) / sy, s)
     return step.reshape(gradient.shape)

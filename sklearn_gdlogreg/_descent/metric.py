@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy import linalg
 
+from sklearn_gdlogreg._data.linalg import diagonalise
 from sklearn_gdlogreg._descent import active_set
 from sklearn_gdlogreg._descent.active_set import Face
 from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Gram, Hessian, Root
@@ -77,10 +77,11 @@ class Centred:
             spread, centre = spread + lost, 0 * centre
         extra = (objective.penalty.l2 + objective.flat + ridge * objective.units)[:-1]
         if shared:  # with Vᵀ(t̄·C + L)V = I and VᵀCV = c, t·C + L is 1 + (t - t̄)·c
-            live, mean = objective.live, total.mean()
-            C, basis = spread[np.ix_(live, live)], np.zeros((len(centre), len(live)))
+            live, mean = objective.live, float(total.sum()) / len(total)
+            C = spread[np.ix_(live, live)]
+            basis = np.zeros((len(centre), len(live)), like=C)
             extra = extra[live, 0] + mean * C.diagonal() * objective.rows.epsilon**0.5
-            c, basis[live] = linalg.eigh(C, mean * C + np.diag(extra))
+            c, basis[live] = diagonalise(C, mean * C + np.diag(extra))
             c = np.clip(c, 0, (1 - DAMPING) / mean)[:, None]
             inverse = 1 / (1 + (total - mean) * c)
             held = (objective.penalty.l2[:-1].T @ basis**2).T
@@ -255,7 +256,7 @@ class Metric:
 
     def __call__(self, gradient: Floats) -> Floats:
         """Return `P·gradient`."""
-        move = np.empty(gradient.shape) if self.centred else np.zeros(gradient.shape)
+        move = (np.empty if self.centred else np.zeros)(gradient.shape, like=gradient)
         for part in self.parts:
             part.solve(gradient, move)
         return move

@@ -119,15 +119,18 @@ def _stages(
     reduced = main.problem.reduced(main.forward(start), 1, AUTO_PASSES, limit)
     if reduced and reduced.is_exact:
         main, reduced = main.then(reduced), None
+    # Kinks take an active set, and an exact P its root. Both are the host's work.
+    on_host = main
+    if main.problem.rows.is_on_device and not problem.objective(setting).penalty.has_kinks:
+        main = main.then(main.problem.resident)
     if first := reduced or main.problem.rough(setting):
         yield main.then(first), False
         if not reduced:  # the few passes that are left would not repay another kernel
             main = main.then(main.problem.on_arrays)
     yield main, False
-    precise = main.then(main.problem.viewed(np.float64))
     if main.problem.rows.view.dtype is np.float32:
-        yield precise, False
-    yield precise, True
+        yield main.then(main.problem.viewed(np.float64)), False
+    yield on_host.then(on_host.problem.viewed(np.float64)), True
 
 
 def _first_state(

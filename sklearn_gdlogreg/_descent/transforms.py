@@ -57,7 +57,7 @@ def shift(origin: Floats, theta: Floats) -> Floats:
     """Return the parameters that give the same scores on `X - origin`."""
     moved, shifted = origin.nonzero()[0], theta.astype(float)
     # The terms may be far larger than their sum.
-    shifted[-1] = theta[-1] + origin[moved].astype(np.longdouble) @ theta[moved]
+    shifted[-1] = shifted[-1] + origin[moved].astype(np.longdouble) @ shifted[moved]
     return shifted
 
 
@@ -193,6 +193,13 @@ class Problem:
     @cached_property
     def _single(self) -> Transform:
         return self.viewed(np.float32)._replace(is_exact=False)
+
+    @cached_property
+    def resident(self) -> Transform:
+        """Return the problem with its parameters on the device that holds its rows."""
+        if not (found := self.rows.resident()):
+            return Transform(self)
+        return Transform(self._on(found[0], self.columns), found[1])
 
     @property
     def on_arrays(self) -> Transform:

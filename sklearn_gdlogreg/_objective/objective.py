@@ -35,7 +35,7 @@ def _mean_and_penalise(
     `share` is `1 / S`, for all outputs or for each output of each model.
     """
     loss, dw, db = sums
-    gradient = np.empty((len(theta), len(db)))
+    gradient = np.empty((len(theta), len(db)), like=dw)
     np.multiply(dw, share, out=gradient[:-1])
     gradient[-1] = db * share if fit_intercept else 0
     shaped = gradient.reshape(theta.shape)
