@@ -20,14 +20,14 @@ from benchmarks.measure import Row, best_time
 from sklearn_gdlogreg import GDLogisticRegression
 
 DEVICE = "cuda"
-SHAPES = [  # rows, columns, classes, and the correlation of neighbouring columns
-    (200_000, 50, 2, 0.0),
-    (10_000_000, 100, 2, 0.0),
-    (10_000_000, 100, 2, 0.9),
-    (1_000_000, 2000, 2, 0.0),
-    (50_000, 768, 10, 0.9),
-    (200_000, 768, 100, 0.9),
-    (1_280_000, 768, 1000, 0.9),
+SHAPES = [  # rows, columns, classes, and what the columns are like
+    (200_000, 50, 2, "independent"),
+    (10_000_000, 100, 2, "independent"),
+    (10_000_000, 100, 2, "correlated"),
+    (1_000_000, 2000, 2, "correlated"),
+    (50_000, 768, 10, "embeddings"),
+    (200_000, 768, 100, "embeddings"),
+    (1_280_000, 768, 1000, "embeddings"),
 ]
 ACCURACY = 1e-4  # the promise in float32
 CAP_SECONDS = 60
@@ -35,15 +35,19 @@ CAP_SECONDS = 60
 Model = tuple[Any, Any]  # the weights and the intercept
 
 
-def _generate(n_rows: int, n_columns: int, n_classes: int, correlation: float) -> Any:
+def _generate(n_rows: int, n_columns: int, n_classes: int, kind: str) -> Any:
     torch.manual_seed(0)
     with torch.device(DEVICE):
-        lags = torch.arange(n_columns)
-        mixing = torch.linalg.cholesky(correlation ** (lags - lags[:, None]).abs())
-        X = torch.randn(n_rows, n_columns) @ mixing.T
-        scores = X @ torch.randn(n_columns, n_classes)
-    scores *= 2 / scores.std()
-    return X, torch.multinomial(scores.softmax(dim=1), 1)[:, 0]
+        X, ranks = torch.randn(n_rows, n_columns), torch.arange(1, n_columns + 1)
+        if kind == "embeddings":  # noise about class means, with a power-law spectrum
+            y = torch.randint(n_classes, (n_rows,))
+            X += torch.randn(n_classes, n_columns)[y] * 0.17
+            rotation = torch.linalg.qr(torch.randn(n_columns, n_columns)).Q
+            return X @ (rotation / ranks[:, None].sqrt()) + 0.1, y
+        if kind == "correlated":  # neighbours by 0.9
+            X = X @ torch.linalg.cholesky(0.9 ** (ranks - ranks[:, None]).abs()).T
+        scores = X @ torch.randn(n_columns)
+    return X, (2 * scores / scores.std()).sigmoid().bernoulli().long()
 
 
 def _summed_loss(X: Any, y: Any, model: Model) -> Any:
@@ -108,8 +112,12 @@ def _pytorch(X: Any, y: Any, n_outputs: int, goal: float) -> bool:
 def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
     """Return a call's time and its result."""
     results = []
-    synchronize = torch.get_device_module(DEVICE).synchronize
-    return best_time(lambda: (results.append(call()), synchronize())), results[0]
+
+    def finish() -> None:
+        results.append(call())
+        torch.cuda.synchronize()
+
+    return best_time(finish), results[0]
 
 
 def _race(X: Any, y: Any) -> Row:
@@ -145,5 +153,5 @@ def gpu(folder: Path | None) -> Iterator[Row]:
     if os.environ.get("SCIPY_ARRAY_API") != "1":
         raise SystemExit("scikit-learn needs SCIPY_ARRAY_API=1 to fit on a GPU.")
     for shape in SHAPES:
-        name = "{:,} × {:,}, {:,} classes, correlation {}".format(*shape)
+        name = "{:,} × {:,}, {:,} classes, {}".format(*shape)
         yield {"set": name} | _race(*_generate(*shape))

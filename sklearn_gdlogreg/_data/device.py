@@ -22,12 +22,14 @@ class DeviceMatrix(Matrix):
     """Dense rows that are computed on where they are."""
 
     # Large enough to hide the launch of each kernel, and it bounds the temporaries.
-    block_bytes = 2**31
+    block_bytes = 2**30
 
     def __init__(self, X: Array) -> None:
         super().__init__(X)
         self.xp = array_api_compat.array_namespace(X)
         self.device = array_api_compat.device(X)
+        is_cupy = array_api_compat.is_cupy_array(X)
+        self.is_on_gpu = is_cupy or getattr(self.device, "type", "cpu") != "cpu"
 
     @classmethod
     def of(cls, X: Array) -> Self:
@@ -72,6 +74,10 @@ class DeviceMatrix(Matrix):
     def encode(self, y: Array) -> tuple[Any, Array]:
         """Return the sorted classes, and on the device each label's place in them."""
         xp = self.xp
+        if xp.isdtype(y.dtype, "signed integer") and y.shape[0]:
+            ends = to_host(xp.stack([xp.min(y), xp.max(y)]))
+            if int(ends[0]) + 1 == ends[1]:  # such as 0 and 1, which need no sort
+                return ends, xp.astype(y == int(ends[1]), xp.int32)
         classes = np.sort(to_host(xp.unique_values(y)))
         dtype = xp.float64 if classes.dtype.kind == "f" else xp.int64
         return classes, xp.searchsorted(self.place(classes, dtype), xp.astype(y, dtype))
@@ -109,6 +115,13 @@ class DeviceMatrix(Matrix):
         with torch.autocast(left.device.type, enabled=False):
             return left @ right
 
+    def moments(self, weights: Array | None) -> tuple[Array, Array]:
+        """Sum the rows, and their squares, by weights (outputs, rows) or by 1."""
+        if weights is not None:
+            return super().moments(weights)
+        norms = self.xp.linalg.vector_norm(self.X, axis=0)  # which writes no squares
+        return self.backward(self.filled(1.0)[None, :]), norms[:, None] ** 2
+
     def filled(self, value: float) -> Array:
         """Return a value for each row."""
         return self.xp.full(
@@ -121,7 +134,8 @@ class DeviceMatrix(Matrix):
 
     def scale_rows(self, scales: Array, out: Array) -> None:
         """Write each row times its scale into the first columns of `out`."""
-        out[:, :-1] = self.place(self.X, out.dtype) * scales[:, None]
+        out[:, :-1] = self.X
+        out[:, :-1] *= scales[:, None]
 
     def row_numbers(self) -> Array:
         """Count the rows from 0, in float64."""

@@ -5,25 +5,25 @@ from functools import singledispatch
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from sklearn_gdlogreg._types import Floats
+from sklearn_gdlogreg._types import Array, Floats
 
 
 @singledispatch
-def add_multiple(total: Floats, amount: float, vector: Floats) -> Floats:
+def add_multiple(total: Array, amount: float, vector: Floats) -> Floats:
     """Return `total + amount·vector`, which may overwrite `total`."""
     result: Floats = blas.daxpy(vector, total, a=amount)
     return result
 
 
 @singledispatch
-def cholesky(matrix: Floats) -> tuple[Floats, bool]:
+def cholesky(matrix: Array) -> tuple[Floats, bool]:
     """Return the lower factor L, which may overwrite the matrix, and if that failed."""
     factor, failed = lapack.dpotrf(matrix.T, lower=1, clean=0, overwrite_a=1)
     return factor, bool(failed)
 
 
 @singledispatch
-def cholesky_solve(factor: Floats, values: Floats) -> Floats:
+def cholesky_solve(factor: Array, values: Floats) -> Floats:
     """Solve `L Lᵀ x = values`. LAPACK's own routine is slow for one vector."""
     half = blas.dtrsv(factor, values, lower=1)
     x: Floats = blas.dtrsv(factor, half, lower=1, trans=1, overwrite_x=1)
@@ -31,7 +31,7 @@ def cholesky_solve(factor: Floats, values: Floats) -> Floats:
 
 
 @singledispatch
-def diagonalise(A: Floats, B: Floats) -> tuple[Floats, Floats]:
-    """Return the diagonal of `VᵀAV`, and the V that makes it diagonal, with `VᵀBV = I`."""
+def diagonalise(A: Array, B: Floats) -> tuple[Floats, Floats]:
+    """Find the V with `VᵀBV = I` and a diagonal `VᵀAV`. Return that diagonal and V."""
     values, V = linalg.eigh(A, B)
     return values, V

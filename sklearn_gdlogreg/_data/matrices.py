@@ -26,6 +26,7 @@ class Matrix:
     """Dense NumPy rows. The other kinds of matrix override what differs."""
 
     xp: Any = np
+    is_on_gpu = False
     # Small enough to stay in cache between the forward and the backward product.
     block_bytes = 8 * 2**20
 

@@ -137,7 +137,7 @@ class Resident(NDArrayOperatorsMixin):
         return prod(self.shape)
 
     @property
-    def T(self) -> "Resident":  # noqa: N802
+    def T(self) -> "Resident":
         """Swap the axes of a matrix."""
         return self._like(self.on_device.T) if self.ndim > 1 else self
 
@@ -230,7 +230,7 @@ def _(factor: Resident, values: Any) -> Any:
 
 @linalg.diagonalise.register
 def _(A: Resident, B: Any) -> tuple[Any, Any]:
-    home, L = A.home, linalg.cholesky(B)[0].on_device
+    home, L = A.home, A._upload(linalg.cholesky(B)[0])
     whitened = _solve_triangular(L, _solve_triangular(L, A.on_device).T)
     values, Q = home.xp.linalg.eigh(whitened)
     return home.fetch(values), home.fetch(_solve_triangular(L.T, Q, lower=False))

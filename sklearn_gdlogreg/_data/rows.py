@@ -25,6 +25,7 @@ MIN_RESIDENT = 256  # with fewer weights, NumPy is done before a kernel has star
 MIN_SHARED_TIME = 250_000  # less work is not worth waking a second thread for
 PART_TIME = 1_500_000  # enough work to hide the Python around a part
 CALL_TIME = 30_000  # the Python around a pass or a matrix
+GPU_CALL_TIME = 1e8  # its launches: half a millisecond, of a far faster machine
 MIN_COMPILED_TIME = 8e6  # a shorter fit would only wait for Numba to load
 RESULT_TIME = 40  # enough work to hide the adding of one number of a result
 
@@ -99,6 +100,11 @@ class Rows(ABC):
     def is_on_device(self) -> bool:
         """Say whether another library than NumPy and SciPy holds the rows."""
         return False
+
+    @property
+    def launch_time(self) -> float:
+        """Return what a GPU waits for the calls of a pass or a matrix."""
+        return 0
 
     @property
     def has_rounds(self) -> bool:
@@ -197,6 +203,11 @@ class LocalRows(Rows):
     def is_on_device(self) -> bool:
         """Say whether another library than NumPy and SciPy holds the rows."""
         return self.source.stored.xp is not np
+
+    @property
+    def launch_time(self) -> float:
+        """Return what a GPU waits for the calls of a pass or a matrix."""
+        return GPU_CALL_TIME * self.source.stored.is_on_gpu
 
     @cached_property
     def whole(self) -> Block:

@@ -22,6 +22,7 @@ def priced(
     """Choose a plan's sample and how to sum it, and guess the time of an estimate."""
     n_rows, n_classes = objective.rows.shape[0], objective.rows.n_classes
     calls = CALL_TIME * max(1, n_rows * n_classes / MAX_PART_SCORES)
+    calls += objective.rows.launch_time * (1 if plan.coupled else 4)
     per_row = sum((PRODUCT_TIME * n + ENTRY_TIME) * n for n in sizes)
     fixed = sum((PRODUCT_TIME * n + ENTRY_TIME) * n**2 + calls for n in sizes)
     if plan.rest == "shared":

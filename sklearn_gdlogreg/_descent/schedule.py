@@ -50,7 +50,7 @@ def choose(
         price = PASSES_IN_ADVANCE * (4 if fixed.has_factor else 1 / 2)
         return Choice(fixed, 1 if fixed.coupled else price)
     rows = objective.rows
-    one_pass = pass_time(rows, rows.n_outputs) + CALL_TIME
+    one_pass = pass_time(rows, rows.n_outputs) + CALL_TIME + rows.launch_time
     one_pass += 5 * ENTRY_TIME * point.theta.size
     budget = ALWAYS_AFFORDABLE + (PASSES_IN_ADVANCE + n_passes) * one_pass
     for plan, worth in _options(objective, point):

@@ -121,7 +121,10 @@ def _stages(
         main, reduced = main.then(reduced), None
     # Kinks take an active set, and an exact P its root. Both are the host's work.
     on_host = main
-    if main.problem.rows.is_on_device and not problem.objective(setting).penalty.has_kinks:
+    if (
+        main.problem.rows.is_on_device
+        and not problem.objective(setting).penalty.has_kinks
+    ):
         main = main.then(main.problem.resident)
     if first := reduced or main.problem.rough(setting):
         yield main.then(first), False

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.compiled import CompiledSparse
 from sklearn_gdlogreg._data.matrices import Matrix
-from sklearn_gdlogreg._data.rows import MAX_PART_SCORES, Rows, Sums, sum_blocks
+from sklearn_gdlogreg._data.rows import Rows, Sums, sum_blocks
 from sklearn_gdlogreg._data.sampling import Standard
 from sklearn_gdlogreg._formulas import hessian_weight
 from sklearn_gdlogreg._objective.loss import (
@@ -148,12 +148,13 @@ def matrices(
             for own, columns in zip(weights, plan.columns, strict=True)
         )
 
-    if plan.share >= 1 and len(plan.columns) == 1 and X.n_stored <= MAX_PART_SCORES:
+    n_entries = X.block_bytes // 8  # of a piece
+    if plan.share >= 1 and len(plan.columns) == 1 and X.n_stored <= n_entries:
         return (part.take(None, plan.columns[0]).gram(weights[0, :], dtype),)
 
     def estimate(gram: Callable[..., Floats], importance: Array, size: int) -> Floats:
         """Sum `gram(rows, scales)` over a sample, in pieces that bound its memory."""
-        step = max(size, MAX_PART_SCORES // size)
+        step = max(size, n_entries // size)
         rows, scales, n_rows = None, X.filled(1.0), X.shape[0]
         if plan.share < 1:
             rows, chances = _sample(part, importance, plan, standard)
