@@ -110,7 +110,8 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         The log loss of the held-out rows. Only with `early_stopping`.
     converged_ : bool
         Whether the stored model is certified to be at the minimum: at the default `tol`
-        or None, within 1e-6 of it, relative, or 1e-4 for float32 X.
+        or None, within 1e-6 of it, relative, or 1e-4 for float32 X. After
+        `partial_fit`, that is the minimum of the call's own objective.
     alpha_ : float
         The penalty that was used.
     n_features_in_ : int
@@ -329,9 +330,8 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         if not rows.weights.present.any():
             if first:  # so that the next call needs no classes
                 penalty = Penalty.of(data.shape[1], 0, 0, constraints)
-                self.__dict__.update(
-                    model_attributes(penalty.project(self._fresh_start(data)), data)
-                )
+                start = penalty.project(self._stream_start(data))
+                self.__dict__.update(model_attributes(start, data))
             return self
         is_auto, seen = self.learning_rate == "auto", getattr(self, "_seen", None)
         max_iter, tally = (
@@ -352,9 +352,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             if chunk:
                 solution, write = chunk.learn(problem, setting, intercept, limits)
             else:
-                start = (
-                    self._fresh_start(data) if first else self._continued_start(data)
-                )
+                start = (self._stream_start if first else self._continued_start)(data)
                 solution, self._seen = learn(
                     problem, seen, setting, start, limits, tally
                 )
@@ -426,6 +424,11 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         targets.require_two_classes(classes)
         return classes
 
+    def _stream_start(self, data: Dataset) -> Floats:
+        if self.learning_rate == "auto":  # no chunk would undo a random start
+            return np.zeros(data.parameter_shape)
+        return self._fresh_start(data)
+
     def _continued_table(
         self, data: Dataset, seen: Seen | None, first: bool
     ) -> tuple[Table, Floats]:
@@ -436,9 +439,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             return table, np.broadcast_to(self.intercept_, shape) * float(
                 self.fit_intercept
             )
-        start = self._fresh_start(data) if first else self._continued_start(data)
-        if first and self.learning_rate == "auto":  # no chunk would undo a random start
-            start[...] = 0
+        start = (self._stream_start if first else self._continued_start)(data)
         weights = start[:-1].astype(dtype)
         is_held = np.array_equal(weights, start[:-1])
         return table.with_weights(weights if is_held else start[:-1]), start[-1]

@@ -252,6 +252,7 @@ def test_names_after_a_column_transformer():
         ({"bounds": (None, [[1], [2, 3]])}, r"bounds\[1\] must hold numbers"),
         ({"bounds": (0, 1, 2)}, "'bounds'.*pair"),
         ({"bounds": {"x0": (0, 1)}}, "'bounds'.*pair"),
+        ({"bounds": [(0, None), (0, None)]}, "not SciPy's pair for each feature"),
         ({"bounds": ("low", None)}, r"bounds\[0\] must hold numbers"),
         ({"penalty_factor": [1, -1]}, r"penalty_factor.*negative.*\['x1'\]"),
         ({"penalty_factor": [np.nan, 1]}, r"penalty_factor must be finite.*\['x0'\]"),

@@ -369,3 +369,16 @@ def test_sparse_stays_sparse():
 def test_many_classes_need_no_score_for_every_row_at_once():
     X = np.random.default_rng(0).normal(size=(40_000, 10))
     assert peak_memory(X, np.arange(len(X)) % 1000) < 40_000 * 1000 * 8 / 2
+
+
+@pytest.mark.parametrize(("dtype", "far"), [(np.float32, 0), (np.float64, 1e6)])
+def test_wide_rows_are_rotated_without_a_copy(dtype, far):
+    X, y = blobs(60, 40_000)
+    X[:, 0] += far
+    X = X.astype(dtype)
+    GDLogisticRegression().fit(X, y)  # which may compile
+    tracemalloc.start()
+    assert GDLogisticRegression().fit(X, y).converged_
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * X.nbytes

@@ -69,3 +69,11 @@ def test_column_names_are_checked():
     assert not hasattr(model.fit(X, y), "feature_names_in_")
     with pytest.raises(ValueError, match="expecting 2 features"):
         model.predict(X[:, :1])
+
+
+def test_attributes_set_as_lists_are_exported_as_arrays():
+    model = GDLogisticRegression()
+    model.coef_, model.intercept_, model.classes_ = [[1, 2]], 0.5, ["a", "b"]
+    X = np.array([[1.0, -2.0], [0.0, 1.0]])
+    assert_allclose(model.to_sklearn().predict_proba(X), model.predict_proba(X))
+    assert model.to_sklearn().predict(X).tolist() == ["a", "b"]

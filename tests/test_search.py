@@ -305,3 +305,15 @@ def test_memory_is_bounded_for_many_candidates_and_folds():
 def test_bad_parameters_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         GDLogisticRegressionCV(**{"cv": 2, **settings}).fit(X6, Y6)
+
+
+@pytest.mark.parametrize("weights", [None, np.ones(60)])
+def test_a_scorer_without_weights_is_given_no_row_of_a_missing_class(weights):
+    X, y = blobs(60, 3, 3)
+    cv = [(np.arange(60), np.flatnonzero(y < 2))]
+
+    def scorer(model, X, y):
+        return -log_loss(y, model.predict_proba(X))
+
+    with pytest.raises(ValueError, match="different number of classes"):
+        GDLogisticRegressionCV(alphas=[1], cv=cv, scoring=scorer).fit(X, y, weights)

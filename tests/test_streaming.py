@@ -268,3 +268,23 @@ def test_sorted_rows_with_an_offset_that_the_columns_explain(n_classes):
     expected = GDLogisticRegression().fit(X, y, offset=offset)
     assert_allclose(model.coef_, expected.coef_, atol=0.25)  # where the offset has 8
     assert_allclose(model.intercept_, expected.intercept_, atol=0.15)
+
+
+def test_the_last_cost_of_a_first_chunk_is_the_model_s_own():
+    X, y = blobs(90, 4)
+    model = GDLogisticRegression().partial_fit(X, y, [0, 1])
+    cost = log_loss(y, model.predict_proba(X)) + (model.coef_**2).sum() / 2 / len(y)
+    assert model.loss_curve_[-1] == pytest.approx(cost, rel=1e-9)
+
+
+def test_single_rows_that_overflow_blame_the_rate():
+    X, y = blobs(200, 4)
+    model = GDLogisticRegression(50.0, alpha=1e3)
+    with pytest.warns(ConvergenceWarning, match="learning_rate is too large"):
+        [model.partial_fit(X[[row]], y[[row]], [0, 1]) for row in range(len(y))]
+
+
+def test_a_weightless_first_chunk_leaves_no_random_start():
+    X, y = blobs(50, 4)
+    model = GDLogisticRegression(init="random").partial_fit(X, y, [0, 1], 0 * y)
+    assert not model.coef_.any()

@@ -143,4 +143,4 @@ class Block:
     @cached_property
     def label_entries(self) -> Array:
         """Locate each row's own class in an array of (classes, rows)."""
-        return self.stored.label_entries(self.labels, self.n_classes)
+        return self.stored.label_entries(self.labels)

@@ -13,7 +13,9 @@ from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 SWITCHES = "GDLOGREG_DISABLE_JIT", "NUMBA_DISABLE_JIT"
 
 Targets = tuple[Indices, Floats, Floats, int]  # labels, weights, offset and classes
-Probe = tuple[Floats, Mask, tuple[float, float, float]]  # move, classes and limits
+ProbeArguments = tuple[
+    Floats, Mask, tuple[float, float, float]
+]  # move, classes and limits
 
 
 def are_kernels_on() -> bool:
@@ -106,7 +108,7 @@ class CompiledMatrix(Matrix):
         targets: Targets,
         theta: Floats,
         folds: Indices | None,
-        probe: Probe | None,
+        probe: ProbeArguments | None,
         cap: float = 0.0,
         kept: Floats | None = None,
     ) -> tuple[Floats, ...]:

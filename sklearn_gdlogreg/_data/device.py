@@ -98,14 +98,6 @@ class DeviceMatrix(Matrix):
         """Return the rows, which the device multiplies in any layout."""
         return self
 
-    def forward(self, coef: Array) -> Array:
-        """Multiply by coefficients (columns, outputs), giving (outputs, rows)."""
-        return self.product(coef.T, self.X.T)
-
-    def backward(self, values: Array) -> Array:
-        """Sum the rows weighted by values (outputs, rows), as (columns, outputs)."""
-        return self.product(values, self.X).T
-
     def product(self, left: Array, right: Array) -> Array:
         """Multiply at full precision, which PyTorch's autocast would halve."""
         if not array_api_compat.is_torch_array(left):
@@ -165,7 +157,7 @@ class DeviceMatrix(Matrix):
         )
         return xp.take(table, xp.astype(positions, xp.int64))
 
-    def label_entries(self, labels: Array, n_classes: int) -> Array:
+    def label_entries(self, labels: Array) -> Array:
         """Locate each row's own class in an array of (classes, rows)."""
         rows = self.xp.arange(labels.shape[0], dtype=self.xp.int64, device=self.device)
         return self.place(labels, self.xp.int64), rows

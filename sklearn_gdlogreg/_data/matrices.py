@@ -105,14 +105,13 @@ class Matrix:
         """Square every entry."""
         return self.mapped(self.xp.square)
 
-    # `np.dot` always lets other threads run. `@` does not when its result is small.
     def forward(self, coef: Array) -> Array:
         """Multiply by coefficients (columns, outputs), giving (outputs, rows)."""
-        return np.dot(coef.T, self.X.T)
+        return self.product(coef.T, self.X.T)
 
     def backward(self, values: Array) -> Array:
         """Sum the rows weighted by values (outputs, rows), as (columns, outputs)."""
-        return np.dot(values, self.X).T
+        return self.product(values, self.X).T
 
     def sample(
         self,
@@ -190,7 +189,7 @@ class Matrix:
 
     def product(self, left: Array, right: Array) -> Array:
         """Multiply two dense matrices."""
-        return np.dot(left, right)
+        return np.dot(left, right)  # `@` holds the GIL where its result is small
 
     def exp(self, values: Array) -> Array:
         """Exponentiate values that are needed no more."""
@@ -200,7 +199,7 @@ class Matrix:
         """Return the classes at these positions, which are bools for two classes."""
         return classes.take(positions)
 
-    def label_entries(self, labels: Array, n_classes: int) -> Array:
+    def label_entries(self, labels: Array) -> Array:
         """Locate each row's own class in an array of (classes, rows)."""
         return labels.astype(np.intp) * len(labels) + np.arange(len(labels))
 
@@ -274,7 +273,7 @@ class SparseMatrix(Matrix):
         return X
 
     def minus(self, origin: Floats, precision: Any) -> Self:
-        """Subtract a value from each column. Only full columns are given one."""
+        """Subtract a value from each column. Only nearly full ones are given one."""
         ones = sparse.csr_array(np.ones((self.shape[0], 1)))
         return type(self)(self.X - ones @ sparse.csr_array(origin[None, :]))
 

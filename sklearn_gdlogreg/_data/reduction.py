@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
 from sklearn_gdlogreg._data import threads
+from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.features import LocalFeatures
 from sklearn_gdlogreg._data.matrices import Matrix, SparseMatrix
 from sklearn_gdlogreg._data.rows import LocalRows, Rows
@@ -104,7 +105,7 @@ def reduce_columns(
         if n_columns * n_outputs > rows.n_stored / 2:  # the weights outweigh the data
             narrow = _compress(whole.read().X, merge=max_condition > 0)
     elif max_condition and n_rows <= most_rows:
-        narrow = _rotate(whole.read().X, max_condition)
+        narrow = _rotate(whole, max_condition)
     if narrow is None:
         return None
     matrix, expand, project = narrow
@@ -117,15 +118,20 @@ def reduce_columns(
     )
 
 
-def _rotate(X: Array, max_condition: float) -> tuple[Matrix, Map, Map] | None:
+def _rotate(whole: Block, max_condition: float) -> tuple[Matrix, Map, Map] | None:
     """Factor `X = L Qᵀ` through `X Xᵀ = L Lᵀ`, and return L, `Q v` and `Qᵀ w`."""
+    X, origin = whole.stored.X, whole.view.origin
+    # Each piece of columns may be copied, and has a square matrix to add.
+    width = min(max(4 * len(X), X.shape[1] // 32), X.shape[1] // 4 + 1)
+    pieces = [slice(start, start + width) for start in range(0, X.shape[1], width)]
 
-    def gram(columns: Array) -> Floats:
-        columns = columns.astype(np.float64, copy=False)
-        product: Floats = columns @ columns.T
-        return product
+    def read(piece: slice) -> Floats:
+        columns: Floats = X[:, piece].astype(np.float64, copy=False)
+        return columns if origin is None else columns - origin[piece]
 
-    pieces = np.array_split(X, 4, axis=1)
+    def gram(piece: slice) -> Floats:
+        return (columns := read(piece)) @ columns.T
+
     products: Floats = threads.fold(gram, pieces, operator.iadd)
     factor, pivots, rank, _ = lapack.dpstrf(products, lower=1)
     factor, order = np.tril(factor[:, :rank]), pivots - 1
@@ -137,10 +143,13 @@ def _rotate(X: Array, max_condition: float) -> tuple[Matrix, Map, Map] | None:
         mix[order[:rank]] = solve_triangular(
             factor[:rank], v, trans="T", lower=True, check_finite=False
         )
-        return np.concatenate(threads.each(lambda piece: mix.T @ piece, pieces), 1).T
+        return np.concatenate(threads.each(lambda p: mix.T @ read(p), pieces), 1).T
 
     def project(w: Floats) -> Floats:
-        scores = np.dot(X, w)[order[:rank]]
+        if not w.any():
+            return np.zeros((rank, w.shape[1]))
+        scores = threads.fold(lambda p: read(p) @ w[p], pieces, operator.iadd)
+        scores = scores[order[:rank]]
         v: Floats = solve_triangular(
             factor[:rank], scores, lower=True, check_finite=False
         )

@@ -25,7 +25,7 @@ MIN_RESIDENT = 256  # with fewer weights, NumPy is done before a kernel has star
 MIN_SHARED_TIME = 250_000  # less work is not worth waking a second thread for
 PART_TIME = 1_500_000  # enough work to hide the Python around a part
 CALL_TIME = 30_000  # the Python around a pass or a matrix
-GPU_CALL_TIME = 1e8  # its launches: half a millisecond, of a far faster machine
+GPU_CALL_TIME = 1e8  # 0.5 ms of launches, on a machine that is 200 times as fast
 MIN_COMPILED_TIME = 8e6  # a shorter fit would only wait for Numba to load
 RESULT_TIME = 40  # enough work to hide the adding of one number of a result
 
@@ -129,10 +129,9 @@ class Rows(ABC):
         """Return rows whose sums stay on their device, and what puts arrays there."""
         return None
 
+    @abstractmethod
     def sample(self, n_rows: int) -> "Rows | None":
         """Return up to so many evenly spread rows, if they hold every class."""
-        del n_rows
-        return None
 
     def for_passes(self, n_passes: float) -> Self:
         """Return the rows, read by kernels if so many passes take long enough."""

@@ -9,7 +9,7 @@ from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._formulas import chance, draw
 from sklearn_gdlogreg._types import Array, Floats, Indices
 
-N_PROBED = 256  # rows that show the variance of a normal column to about a tenth
+N_PREVIEWED = 256  # rows that show the variance of a normal column to about a tenth
 
 
 def spread(n_picked: int, n_rows: int) -> Indices:
@@ -43,9 +43,11 @@ class Sampler:
         standard: Standard,
     ) -> None:
         self._X, (n_rows, n_columns) = X, X.shape
-        probed = X.place(np.arange(N_PROBED) * n_rows // N_PROBED, X.xp.int64)
-        worth_probing = X.n_stored > 32 * N_PROBED * n_columns
-        if worth_probing and _is_typical(take(probed, np.arange(n_columns)), standard):
+        previewed = X.place(np.arange(N_PREVIEWED) * n_rows // N_PREVIEWED, X.xp.int64)
+        worth_previewing = X.n_stored > 32 * N_PREVIEWED * n_columns
+        if worth_previewing and _is_typical(
+            take(previewed, np.arange(n_columns)), standard
+        ):
             self._norms = X.place([n_columns + 1.0])  # their mean, which saves a pass
         else:
             self._norms = X.place(X.join([_squared_norms(p, standard) for p in pieces]))

@@ -17,7 +17,7 @@ from sklearn_gdlogreg._types import Floats, Indices
 
 TINY = np.finfo(float).tiny
 MAX_FACES = 2  # the quadratic is only an estimate, so a new gradient soon helps more
-SOLVES_PER_FACTOR = 4  # beyond this many held entries, it pays to factor or invert anew
+SOLVES_PER_FACTOR = 4  # about as many holds cost what a new factor does
 SMALL_FACE = 48  # up to here, a factorisation is quicker than the Python of one hold
 
 

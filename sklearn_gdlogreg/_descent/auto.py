@@ -111,7 +111,7 @@ def _first_eta(objective: Objective, state: State, step: Step) -> float:
     is_stale = state.age and state.P.matrices
     if objective.has_minimum and not is_stale:
         return eta
-    limit = line_search.restraint(objective, state.point, step)
+    limit = line_search.largest_safe_eta(objective, state.point, step)
     if is_stale or state.pairs:
         return eta if limit >= 1 else 0
     # Only a complete P knows when large moves cancel, as on nearly equal columns.

@@ -1,4 +1,4 @@
-"""The only code that says "converged" or "separable".
+"""The proofs behind "converged" and "separable".
 
 Converged means `J - min J ≤ goal`. There are two proofs, which docs/method.md derives.
 
@@ -20,7 +20,7 @@ import numpy as np
 
 from sklearn_gdlogreg._descent import schedule, separation
 from sklearn_gdlogreg._descent.factors import RESOLUTION, Root
-from sklearn_gdlogreg._descent.metric import Matrix, Metric
+from sklearn_gdlogreg._descent.metric import MatrixPart, Metric
 from sklearn_gdlogreg._descent.solution import COST_ROUNDING, Outcome
 from sklearn_gdlogreg._descent.steps import Step, propose
 from sklearn_gdlogreg._objective.evaluate import Probe
@@ -65,7 +65,7 @@ def judge(
         ):
             return Verdict(Outcome.CONVERGED)
     elif objective.penalty.has_strength and not plan.is_complete:
-        if (verdict := _by_both(objective, point, tol)).outcome:
+        if (verdict := _by_penalty_and_newton(objective, point, tol)).outcome:
             return verdict
     elif step.decrement <= least and not plan.is_complete:
         marks = separation.open_weights(objective, point.theta, DEFAULT_TOL**2)
@@ -74,7 +74,7 @@ def judge(
     if point.probe and step.decrement <= least:
         plain = step if step.is_plain else propose(objective, point, step.metric)
         # The step of an exact H leaves little of its decrement, or else H overstates.
-        left = max(lowest / 2, least / MARGIN) if plan.share == inf else inf
+        left = max(lowest / 2, least / MARGIN) if plan.is_exact else inf
         if plain.decrement <= min(MARGIN**0.5 * least, left):
             return _by_newton(objective, point, point.probe, plain, tol)
     return Verdict()
@@ -86,7 +86,7 @@ def judge_last(objective: Objective, point: Point, step: Step, tol: float) -> Ve
     point = probed._replace(theta=point.theta, cost=point.cost, gradient=point.gradient)
     verdict, plan = judge(objective, point, step, tol), step.metric.estimate.plan
     is_near = 4 * step.decrement <= goal(objective, point.cost, tol)
-    if not verdict.outcome and point.probe and is_near and plan.share == inf:
+    if not verdict.outcome and point.probe and is_near and plan.is_exact:
         verdict = _by_newton(objective, point, point.probe, step, tol)
     return verdict if verdict.outcome else Verdict(Outcome.STALLED)
 
@@ -96,7 +96,7 @@ def _probed(objective: Objective, point: Point, step: Step, tol: float) -> Point
     return objective(end, probe=probe(objective, step.move, tol))
 
 
-def _by_both(objective: Objective, point: Point, tol: float) -> Verdict:
+def _by_penalty_and_newton(objective: Objective, point: Point, tol: float) -> Verdict:
     """Hold the penalised weights to their bound, after a Newton step of the others."""
     loose = np.broadcast_to(objective.unpenalised, point.theta.shape)
     slope, allowed = _centred(objective, point)[0], goal(objective, point.cost, tol)
@@ -151,7 +151,7 @@ def _by_newton(
             if shares.any():
                 return _separable(shares[:-1]) if is_fitted else Verdict()
     if may_be_open and is_flat:
-        free = objective.moving > objective.penalty.at_bound(point.theta)
+        free = objective.moving & ~objective.penalty.at_bound(point.theta)
         if schedule.has_room(objective.rows, [int(free.sum())]):
             shares, is_fitted = _open(objective, point, probe, free)
             if shares.any():
@@ -249,7 +249,7 @@ def gap_left(objective: Objective, point: Point, step: Step) -> float:
     return gap + _gap_of(objective, point, slope, RESOLUTION**2 * squares[:-1])
 
 
-def _slope_left(part: Matrix, point: Point, move: Floats) -> Floats:
+def _slope_left(part: MatrixPart, point: Point, move: Floats) -> Floats:
     """Return the subgradient of the undamped quadratic model, after a move."""
     entries, hessian, kinks, face = part
     assert face
@@ -291,7 +291,7 @@ def _centred(objective: Objective, point: Point) -> tuple[Floats, Floats]:
 def _makes_no_mistake(objective: Objective, point: Point) -> bool:
     """Say whether the cost is too small to hold a mistake, even on the lightest row."""
     one_mistake = (
-        objective.rows.weights.lightest * log(2) / objective.total_weight.item()
+        objective.rows.weights.lightest * log(2) / objective.scaled_weight.item()
     )
     return point.cost < 0.99 * one_mistake
 

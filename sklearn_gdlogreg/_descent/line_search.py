@@ -28,7 +28,7 @@ def stretch(objective: Objective, point: Point, step: Step) -> float:
     return 1.0 if lands_on_zero else STRETCH
 
 
-def restraint(objective: Objective, point: Point, step: Step) -> float:
+def largest_safe_eta(objective: Objective, point: Point, step: Step) -> float:
     """Return the largest η that keeps a step within RADIUS times the scores' own size.
 
     Where P lacks a row's curvature, a wilder step may cost nothing, yet lose digits.

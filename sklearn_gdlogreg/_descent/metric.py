@@ -27,10 +27,10 @@ def column_dots(a: Floats, b: Floats) -> Array:
 
 
 class Part(Protocol):
-    """Some entries of P. Each method adds its move into `out`."""
+    """Some entries of P. Each method puts its move into `out`."""
 
     def solve(self, gradient: Floats, out: Floats) -> None:
-        """Add `P·gradient`. Among kinks it is over the face of the last step."""
+        """Add `P·gradient`, on the last step's face. The first part may overwrite."""
 
     def proximal(
         self, theta: Floats, gradient: Floats, floor: Floats, out: Floats
@@ -50,7 +50,7 @@ class Centred:
     intercept_inverse: Floats
     penalty: Penalty
     basis: Floats | None = None  # in which the weights' curvature is diagonal
-    held: Array = 0.0  # the L2 term's part in it
+    l2_part: Array = 0.0  # of that diagonal
     free: Mask | None = None
     downdate: Floats | None = None  # C, where the weights' P is `inverse - C Cᵀ`
 
@@ -67,7 +67,7 @@ class Centred:
         assert estimate.diagonal
         total, centre, spread = estimate.diagonal
         shared, basis, downdate = estimate.plan.rest == "shared", None, None
-        held: Array = 0.0
+        l2_part: Array = 0.0
         if not objective.fit_intercept:  # there is nothing to absorb a centre
             lost = (
                 (total * centre) @ centre.T / total.sum()
@@ -84,7 +84,7 @@ class Centred:
             c, basis[live] = diagonalise(C, mean * C + np.diag(extra))
             c = np.clip(c, 0, (1 - DAMPING) / mean)[:, None]
             inverse = 1 / (1 + (total - mean) * c)
-            held = (objective.penalty.l2[:-1].T @ basis**2).T
+            l2_part = (objective.penalty.l2[:-1].T @ basis**2).T
         elif (U := estimate.factor) is not None and not objective.penalty.has_kinks:
             rest = np.maximum(spread - np.einsum("kjr,kjr->jk", U, U), WEAK * spread)
             inverse = moving[:-1] / (scale * rest + extra)
@@ -99,7 +99,7 @@ class Centred:
             moving[-1] / total,
             objective.penalty,
             basis,
-            held,
+            l2_part,
             None,
             downdate,
         )
@@ -142,7 +142,7 @@ class Centred:
         return replace(self, inverse=inverses[0], intercept_inverse=inverses[1])
 
 
-class Matrix(NamedTuple):
+class MatrixPart(NamedTuple):
     """Also decorrelates its entries, which index the flattened parameters."""
 
     entries: Indices
@@ -151,7 +151,9 @@ class Matrix(NamedTuple):
     face: Face | None
 
     @classmethod
-    def of(cls, objective: Objective, entries: Indices, hessian: Hessian) -> "Matrix":
+    def of(
+        cls, objective: Objective, entries: Indices, hessian: Hessian
+    ) -> "MatrixPart":
         """Factor a Hessian. Among kinks that waits until the face is known."""
         if objective.penalty.has_kinks:
             kinks = objective.penalty.take(entries // objective.rows.n_outputs)
@@ -202,7 +204,7 @@ class Metric:
     """P."""
 
     estimate: Estimate
-    matrices: list[Matrix]
+    matrices: list[MatrixPart]
     centred: list[Centred]  # one, or none if the other columns are frozen
 
     @classmethod
@@ -225,7 +227,7 @@ class Metric:
             if ridge:
                 units = objective.units.take(entries // objective.rows.n_outputs)
                 held = held._replace(damping=held.damping + ridge * units)
-            matrices.append(Matrix.of(objective, entries, held))
+            matrices.append(MatrixPart.of(objective, entries, held))
         if estimate.diagonal:
             moving = objective.moving.copy()
             if plan.columns:
@@ -245,9 +247,9 @@ class Metric:
         ):
             return self.of(objective, self.estimate)
         (part,), factor = self.centred, objective.penalty.l2.max() / before.l2.max()
-        held = part.held * factor
-        inverse = 1 / (1 / part.inverse + held - part.held)
-        return replace(self, centred=[replace(part, inverse=inverse, held=held)])
+        l2_part = part.l2_part * factor
+        inverse = 1 / (1 / part.inverse + l2_part - part.l2_part)
+        return replace(self, centred=[replace(part, inverse=inverse, l2_part=l2_part)])
 
     @property
     def parts(self) -> list[Part]:

@@ -10,7 +10,7 @@ from scipy.special import entr
 from sklearn_gdlogreg._descent.solution import Limits, Solution
 from sklearn_gdlogreg._descent.solve import solve
 from sklearn_gdlogreg._descent.stages import AUTO_PASSES
-from sklearn_gdlogreg._descent.transforms import Problem, Setting
+from sklearn_gdlogreg._descent.transforms import UNPENALISED, Problem, Setting
 from sklearn_gdlogreg._objective.penalty import Constraints
 from sklearn_gdlogreg._types import Floats
 
@@ -100,7 +100,7 @@ def null_model(problem: Problem) -> Floats:
     lower, upper = (np.where(is_free, end, held) for end in bounds or (-np.inf, np.inf))
     pinned = problem.under(Constraints(None, (lower, upper)))
     limits = Limits(AUTO_PASSES, NULL_TOL)
-    return solve(pinned, Setting("auto", 0, 0), zero, limits).theta.astype(float)
+    return solve(pinned, UNPENALISED, zero, limits).theta.astype(float)
 
 
 def strongest_alpha(problem: Problem, l1_ratio: float, null: Floats) -> float:
@@ -168,12 +168,12 @@ def can_gain(problem: Problem, solution: Solution, gain: float, n_updates: int) 
         return False
     limits = Limits(n_updates, 1e-3, [lambda _, cost, __: cost < target])
     start = solution.bare
-    return bool(solve(problem, Setting("auto", 0, 0), start, limits).costs[-1] < target)
+    return bool(solve(problem, UNPENALISED, start, limits).costs[-1] < target)
 
 
 def null_loss(problem: Problem, null: Floats) -> float:
     """Return the loss of the null model, which at zero is the classes' entropy."""
-    k, point = problem.rows.n_classes, problem.objective(Setting("auto", 0, 0))(null)
+    k, point = problem.rows.n_classes, problem.objective(UNPENALISED)(null)
     if null.any() or problem.rows.has_offset:
         return point.cost
     shares = np.clip(1 / k - point.gradient[-1], 0, 1)

@@ -37,7 +37,7 @@ def pilot(objective: Objective, start: Floats) -> tuple[Floats, float] | None:
     # The sample's minimum lies about this far above the true one.
     noise = n_parameters / 2 / n_sampled
     # The same L2 term on less evidence, and an L1 term that keeps pace with its noise.
-    scale = (objective.total_weight / sample.weights.totals).item()
+    scale = (objective.scaled_weight / sample.weights.totals).item()
     l1, l2 = objective.penalty.l1 * scale**0.5, objective.penalty.l2 * scale
     bounds = objective.penalty.bounds
     # A rare column has too few rows here to earn a score of much more than 2.

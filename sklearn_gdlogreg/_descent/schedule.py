@@ -26,7 +26,8 @@ PASSES_IN_ADVANCE = 12  # few fits take less, so this much may be spent at once
 # as they all do, and a matrix of its own gains ever less over a shared one.
 MANY_CLASSES = 30
 
-# Below this, no choice depends on the rows, so weights equal repeats to rounding.
+# A cheaper estimate is always made. So a small fit takes the same steps for a weight
+# of 2 as for a repeated row.
 ALWAYS_AFFORDABLE = 32 * CALL_TIME
 
 
@@ -135,8 +136,8 @@ def _working_sets(objective: Objective, point: Point) -> list[Indices]:
     """List each output's free weights, and those at kinks that pull hardest."""
     # A twin of a used column pulls by just l1, and may tip over that at any time.
     excess = _pulls(objective, point, 0.99)
-    is_used = (objective.moving > objective.penalty.at_kink(point.theta))[:-1]
-    is_waiting, sets = (excess > 0) > is_used, []
+    is_used = (objective.moving & ~objective.penalty.at_kink(point.theta))[:-1]
+    is_waiting, sets = (excess > 0) & ~is_used, []
     for k, pull in enumerate(excess.T):
         used, waiting = is_used[:, k].nonzero()[0], is_waiting[:, k].nonzero()[0]
         n_new = max(MIN_NEWCOMERS, len(used))

@@ -50,7 +50,7 @@ def minimise(
         # The strong rule: a pull changes no faster than the penalty does.
         least = min(max(2 * l1 - screen.l1, l1 / 2), l1) if screen else l1
         likely = used | (pulls > least)
-        if not screen or (likely > screen.kept).any():
+        if not screen or (likely & ~screen.kept).any():
             kept = _choose(pulls / l1, used, int(likely.sum()), room)
             screen = Screen(kept, problem.restricted(kept), l1, pulls)
         n_updates, before = max(MIN_ROUND, len(log.costs)), theta
@@ -58,7 +58,7 @@ def minimise(
         theta = earlier.theta.astype(float)
         pulls = problem.entry_strengths(theta)
         screen = screen._replace(l1=l1, pulls=pulls)
-        is_whole = not ((pulls > l1) > screen.kept).any()
+        is_whole = not (pulls[~screen.kept] > l1).any()
         if is_whole and earlier.outcome is not Outcome.OUT_OF_ITERATIONS:
             return replace(earlier, screen=screen)
         if log.stop:

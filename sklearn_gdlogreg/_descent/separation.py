@@ -13,7 +13,6 @@ from sklearn_gdlogreg._objective import quadratic
 from sklearn_gdlogreg._objective.evaluate import Probe
 from sklearn_gdlogreg._objective.hessian import Plan, plan_for
 from sklearn_gdlogreg._objective.objective import Objective
-from sklearn_gdlogreg._objective.penalty import Penalty
 from sklearn_gdlogreg._objective.weighing import counted
 from sklearn_gdlogreg._types import Floats, Mask
 
@@ -41,9 +40,9 @@ def open_directions(
 
     They move the intercept and the weights marked `among`, and no others.
     """
-    rows, k, none = objective.rows, objective.rows.n_outputs, 0 * objective.penalty.l2
+    rows, k = objective.rows, objective.rows.n_outputs
     rows = rows.viewed(np.float64, rows.view.origin)
-    loss = replace(objective, rows=rows, penalty=Penalty(none, none))
+    loss = replace(objective, rows=rows).without_penalty()
 
     def redundant(least: float) -> tuple[Floats, Floats]:
         """Return a basis of what the classes with this probability leave open."""

@@ -26,6 +26,9 @@ class Setting(NamedTuple):
     fold: int = 0
 
 
+UNPENALISED = Setting("auto", 0, 0)
+
+
 class Transform(NamedTuple):
     """Rows in other coordinates, and the maps of the parameters there and back."""
 
@@ -133,7 +136,7 @@ class Problem:
 
     @cached_property
     def _loss(self) -> Objective:
-        return self.centred.problem.objective(Setting("auto", 0, 0))
+        return self.centred.problem.objective(UNPENALISED)
 
     def restricted(self, kept: Mask) -> Transform:
         """Return the problem with the weights of all other columns held at zero."""

@@ -44,8 +44,8 @@ STALLED = (
     "hides any further progress. Raise alpha, or drop nearly identical columns."
 )
 ONE_CLASS = (
-    "Only one class has any weight, so the model learned to predict that class for "
-    "every row. Check sample_weight and class_weight."
+    "Only one class has any weight, so the model has nothing to tell it apart from. "
+    "Check sample_weight and class_weight."
 )
 REDUNDANT = (
     "The terms {} are redundant: each is constant, or a combination of the others. "
@@ -62,10 +62,10 @@ def advice(
     model: Any, solution: Solution, problem: Problem, setting: Setting
 ) -> str | None:
     """Return the warning that a solution deserves, if any."""
-    if problem.rows.weights.has_one_class:
-        return ONE_CLASS
     if solution.outcome is Outcome.RATE_TOO_LARGE:
         return too_large("learning_rate", problem, setting)
+    if problem.rows.weights.has_one_class:
+        return ONE_CLASS
     if model.tol is None:
         return None
     if solution.outcome is Outcome.SEPARABLE:

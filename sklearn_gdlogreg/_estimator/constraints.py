@@ -24,6 +24,11 @@ def check_constraints(model: Any) -> Constraints:
         _refuse(model, ~is_valid, "penalty_factor must be finite and not negative")
         factor = None if (factor == 1).all() else factor
     if model.bounds is not None:
+        if all(isinstance(side, tuple) and len(side) == 2 for side in model.bounds):
+            raise ValueError(
+                "bounds is (lower, upper), not SciPy's pair for each feature. To make "
+                "that clear, give each side as a list, an array or a dict."
+            )
         lower = _per_feature(model, "bounds[0]", model.bounds[0], -np.inf)
         upper = _per_feature(model, "bounds[1]", model.bounds[1], np.inf)
         _refuse(model, np.isnan(lower) | np.isnan(upper), "bounds must not be NaN")

@@ -4,6 +4,7 @@ from copy import deepcopy
 from math import inf
 from typing import Any
 
+import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_gdlogreg._estimator.parameters import penalty_name
@@ -41,10 +42,13 @@ def to_sklearn(model: Any) -> LogisticRegression:
     exported = LogisticRegression(
         fit_intercept=model.fit_intercept,
         class_weight=deepcopy(model.class_weight),
-        # A model that was set by hand has had no penalty.
+        # A model that was set by hand has no `alpha_`, and gets the default.
         **_penalty(getattr(model, "alpha_", 1.0), getattr(model, "_l1_ratio", 0.0)),
     )
     for name in FITTED:
         if hasattr(model, name):
             setattr(exported, name, deepcopy(getattr(model, name)))
-    return exported.densify()  # converters and explainers expect dense coefficients
+    coef = exported.densify().coef_  # converters and explainers expect dense arrays
+    exported.coef_, exported.classes_ = np.atleast_2d(coef), np.array(model.classes_)
+    exported.intercept_ = np.resize(model.intercept_, len(exported.coef_))
+    return exported

@@ -22,7 +22,9 @@ def check_dataset(
     """Validate X, y and the weights. On Dask, the other inputs travel with them."""
     features: Any = check_features(estimator, X, reset=reset)
     if y is None:
-        raise ValueError("fit requires y to be passed, but the target y is None.")
+        raise ValueError(
+            "This estimator requires y to be passed, but the target y is None."
+        )
     given = {"y": y, "sample_weight": sample_weight, **others}
     inputs = {name: values for name, values in given.items() if values is not None}
     if is_on_dask(X):

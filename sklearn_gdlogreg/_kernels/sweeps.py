@@ -32,7 +32,7 @@ def moments(X: Any, weights: Floats, totals: Floats) -> None:
 @kernel
 def quadratic(X: Any, coef: Floats, out: Floats) -> None:
     """Add `Σ a·x + b·x²` of each row into `out`, for coefficients `[a, b]`."""
-    n_tile, room, _ = make_room(X, len(coef) // 2, coef.dtype)
+    n_tile, room, _ = make_room(X, 1, coef.dtype)
     terms = np.empty((1, n_tile), coef.dtype)
     for start in range(0, len(out), n_tile):
         n = min(n_tile, len(out) - start)

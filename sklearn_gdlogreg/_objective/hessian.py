@@ -15,11 +15,7 @@ from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Rows, Sums, sum_blocks
 from sklearn_gdlogreg._data.sampling import Standard
 from sklearn_gdlogreg._formulas import hessian_weight
-from sklearn_gdlogreg._objective.loss import (
-    loss_and_residuals,
-    margins,
-    scores_of,
-)
+from sklearn_gdlogreg._objective.loss import margins, residuals_at, scores_of
 from sklearn_gdlogreg._objective.weighing import Weighing
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
@@ -42,6 +38,11 @@ class Plan(NamedTuple):
     def is_complete(self) -> bool:
         """Say whether one matrix holds every entry that moves."""
         return self.coupled and self.rest == "frozen"
+
+    @property
+    def is_exact(self) -> bool:
+        """Say whether it takes all rows, and keeps all their digits."""
+        return self.share == inf
 
     @property
     def sizes(self) -> list[int]:
@@ -211,9 +212,7 @@ def matrices(
 
 def _along(X: Matrix, block: Block, theta: Floats, V: Floats, weigh: Weighing) -> Sums:
     xp = X.xp
-    scores = scores_of(X, theta[:, None], block.offset)
-    _, residuals = loss_and_residuals(X, scores, block)
-    residuals = weigh(X, block, residuals[0, ...])
+    residuals = weigh(X, block, residuals_at(X, theta, block))
     moves = margins(X, scores_of(X, V), block)
     if block.n_classes == 2:
         weights = hessian_weight(residuals)

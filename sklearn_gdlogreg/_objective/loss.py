@@ -51,6 +51,12 @@ def loss_and_residuals(X: Matrix, scores: Array, block: Block) -> tuple[Array, A
     return xp.log1p(odds) + excess, residuals
 
 
+def residuals_at(X: Matrix, theta: Floats, block: Block) -> Array:
+    """Return `a - y` under one model, as (outputs, rows)."""
+    scores = scores_of(X, theta[:, None], block.offset)
+    return loss_and_residuals(X, scores, block)[1][0, ...]
+
+
 def _log1p(odds: Floats, may_join: bool) -> Array:
     """Return `log(1 + odds)`, or its sums over eight rows, which take one logarithm."""
     if not may_join or odds.size < 4096 or odds.itemsize < 8:  # exp(8·LINEAR) must fit

@@ -139,8 +139,8 @@ class Objective:
         return 1e-100 * self.units + np.finfo(float).tiny
 
     @property
-    def total_weight(self) -> Floats:
-        """Return S."""
+    def scaled_weight(self) -> Floats:
+        """Return S, in the unit of the rows' weights."""
         return self.rows.weights.totals
 
     @property
@@ -151,7 +151,8 @@ class Objective:
     @cached_property
     def unpenalised(self) -> Mask:
         """Mark the rows of the parameters that move, and have no strength."""
-        return self.moving > (self.penalty.l1 + self.penalty.l2 > 0)
+        marks: Mask = self.moving & (self.penalty.l1 + self.penalty.l2 == 0)
+        return marks
 
     @cached_property
     def has_minimum(self) -> bool:
@@ -163,11 +164,16 @@ class Objective:
         """Say whether the minimum is the maximum likelihood estimate."""
         return not (self.has_minimum or self.penalty.has_strength)
 
+    def without_penalty(self) -> Self:
+        """Return the mean loss alone, with no bounds either."""
+        none = 0 * self.penalty.l2
+        return replace(self, penalty=Penalty(none, none))
+
     def endless(self, theta: Floats) -> Mask:
         """Mark the parameters that nothing holds back on their way from zero."""
         lower, upper = self.penalty.bounds or (-np.inf, np.inf)
         is_open = np.isinf(np.where(theta > 0, upper, lower))
-        marks: Mask = (self.unpenalised & is_open) > self.penalty.at_bound(theta)
+        marks: Mask = self.unpenalised & is_open & ~self.penalty.at_bound(theta)
         return marks
 
     @property
@@ -182,7 +188,7 @@ class Objective:
         request = Request(ONE_FOLD, probe, plan, self._standard(plan))
         sums = evaluate(self.rows, theta[:, None], request)
         cost, gradient = _mean_and_penalise(
-            sums[:3], 1 / self.total_weight, theta, self.penalty, self.fit_intercept
+            sums[:3], 1 / self.scaled_weight, theta, self.penalty, self.fit_intercept
         )
         counts, parts = (sums[3] > 0, sums[4:]) if probe else ((), sums[3:])
         estimate = plan and self._sketched(theta, self._finish(plan, parts))
@@ -221,7 +227,7 @@ class Objective:
         return Point(theta, cost, gradient=theta)
 
     def _finish(self, plan: Plan, sums: Sums) -> Estimate:
-        return Estimate.of(plan, sums, self.total_weight.item(), self.rows.epsilon)
+        return Estimate.of(plan, sums, self.scaled_weight.item(), self.rows.epsilon)
 
     def _sketched(self, theta: Floats, estimate: Estimate) -> Estimate:
         """Add the factor that a plan may ask for, which takes passes of its own."""

@@ -13,10 +13,10 @@ from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Rows, Sums, sum_blocks
 from sklearn_gdlogreg._objective.hessian import Curvatures, Diagonal, Plan
-from sklearn_gdlogreg._objective.loss import loss_and_residuals, scores_of
+from sklearn_gdlogreg._objective.loss import residuals_at, scores_of
 from sklearn_gdlogreg._types import Floats
 
-MAX_ENTRIES = 2**20  # of a factor, as far as these ranks allow
+MAX_FACTOR_ENTRIES = 2**20  # of a factor, as far as these ranks allow
 MIN_RANK, MAX_RANK = 4, 64
 
 At = tuple[Floats, Plan] | None  # where the loss's Hessian is meant, or least squares'
@@ -24,7 +24,7 @@ At = tuple[Floats, Plan] | None  # where the loss's Hessian is meant, or least s
 
 def rank_for(n_weights: int) -> int:
     """Count the directions that are kept for each output."""
-    return min(max(MAX_ENTRIES // n_weights, MIN_RANK), MAX_RANK)
+    return min(max(MAX_FACTOR_ENTRIES // n_weights, MIN_RANK), MAX_RANK)
 
 
 def low_rank_times(U: Floats, values: Floats) -> Floats:
@@ -87,9 +87,7 @@ def updated(
 def _products(X: Matrix, block: Block, at: At, V: Floats) -> Sums:
     moves = scores_of(X, V)
     if at:
-        scores = scores_of(X, at[0][:, None], block.offset)
-        residuals = loss_and_residuals(X, scores, block)[1]
-        moves *= Curvatures.of(X, block, residuals[0, ...], at[1]).weights
+        moves *= Curvatures.of(X, block, residuals_at(X, at[0], block), at[1]).weights
     elif block.weights is not None:
         moves *= X.place(block.weights)
     moves = X.reshape(moves, (-1, X.shape[0]))

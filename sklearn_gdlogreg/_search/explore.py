@@ -46,7 +46,7 @@ class Explorer:
         step = step_for(max(ratios))
         self._try(max(entries) if entries else path.typical_alpha(self.problem))
         for _ in range(MAX_STEPS):
-            if not self._try(self._alphas[-1] / step):
+            if not (self._try(self._alphas[-1] / step) and self.folds.limits.max_iter):
                 break
             if all(map(self._is_weak_enough, range(len(ratios)))):
                 break

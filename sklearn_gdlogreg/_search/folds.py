@@ -102,14 +102,14 @@ class Folds:
             validation.search,
             validation.data.shape[0],
         )
-        self._validation, self._limits = validation, Limits(search.max_iter, search.tol)
+        self._validation, self.limits = validation, Limits(search.max_iter, search.tol)
         self._tests = [_positions(test, n_rows) for _, test in splits]
         training = data.counts(*(_positions(train, n_rows) for train, _ in splits))
         rows = data.folds(training, data.class_factors(search.class_weight, training))
         self._held_out = validation.scoring.held_out(data.counts(*self._tests))
         if not (rows.weights.totals.all() and self._held_out.weights.totals.all()):
             raise ValueError("A fold of cv has no training or no test row with weight.")
-        n_passes = likely_passes(rows, not grid.numeric_rates, *self._limits[:2])
+        n_passes = likely_passes(rows, not grid.numeric_rates, *self.limits[:2])
         n_passes *= len(splits) * (len(grid.candidates) or N_USUAL_FOLDS)
         self._problem = data.problem(rows, search, n_passes)
         self.paths: dict[tuple[int, float], Path] = {}  # by fold and `l1_ratio`
@@ -152,7 +152,7 @@ class Folds:
         while jobs := list(islice(waiting, size)):
             settings = [candidates[index].setting(fold) for fold, index in jobs]
             monitors = self._validation.progress.monitors(len(jobs))
-            limits = self._limits._replace(monitors=monitors)
+            limits = self.limits._replace(monitors=monitors)
             yield jobs, solve_together(self._problem, settings, start, limits)
 
         tuned.sort(key=lambda i: (candidates[i].l1_ratio, -candidates[i].alpha))
@@ -170,7 +170,7 @@ class Folds:
     def _along_path(self, fold: int, candidate: Candidate) -> Solution:
         if (key := (fold, candidate.l1_ratio)) not in self.paths:
             problem, start = self._problem.only(fold), self._validation.start
-            self.paths[key] = Path(problem, candidate.l1_ratio, start, self._limits)
+            self.paths[key] = Path(problem, candidate.l1_ratio, start, self.limits)
         return self.paths[key].at(candidate.alpha)
 
     def _scores(

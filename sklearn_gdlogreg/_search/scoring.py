@@ -92,17 +92,26 @@ class Scoring:
             for name, value in self.metadata.items()
         }
         try:
-            return self._scores(thetas, rows, metadata)
-        except ValueError:
+            try:
+                return self._scores(thetas, rows, metadata)
+            except TypeError as error:
+                takes_no_weights = "sample_weight" in str(error)
+                if not takes_no_weights or not metadata or routing_enabled():
+                    raise
+                return self._scores(thetas, rows, {})
+        except ValueError as refusal:
             # Many metrics refuse a fold that lacks a class. Add a weightless row of it.
             labels = self.data.host_labels
             firsts = np.unique(labels, return_index=True)[1]
             added = np.delete(firsts, labels[rows])
             if not len(added) or metadata.keys() - {"sample_weight"}:
                 raise
-        weights = metadata.get("sample_weight", np.ones(len(rows)))
-        metadata = {"sample_weight": np.pad(weights, (0, len(added)))}
-        return self._scores(thetas, np.append(rows, added), metadata)
+            weights = metadata.get("sample_weight", np.ones(len(rows)))
+            padded = {"sample_weight": np.pad(weights, (0, len(added)))}
+            try:
+                return self._scores(thetas, np.append(rows, added), padded)
+            except TypeError:  # it takes no weights, so that row would count
+                raise refusal from None
 
     @cached_property
     def metric(self) -> Any:
@@ -154,13 +163,7 @@ class Scoring:
     def _score(self, model: Any, X: Any, y: Any, metadata: dict[str, Any]) -> float:
         # A slow candidate may predict one class only, which is no news to the user.
         with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
-            try:
-                return float(self.scorer(model, X, y, **metadata))
-            except TypeError as error:
-                takes_no_weights = "sample_weight" in str(error)
-                if not takes_no_weights or not self.metadata or routing_enabled():
-                    raise
-                return float(self.scorer(model, X, y))
+            return float(self.scorer(model, X, y, **metadata))
 
 
 def _read_off_scores(model: Any, data: Dataset) -> Floats:

@@ -15,7 +15,6 @@ from sklearn_gdlogreg._descent.transforms import Problem, Setting
 from sklearn_gdlogreg._objective import quadratic
 from sklearn_gdlogreg._objective.columns import Columns
 from sklearn_gdlogreg._objective.objective import Point
-from sklearn_gdlogreg._objective.penalty import Penalty
 from sklearn_gdlogreg._stream import discriminant, guess, moments
 from sklearn_gdlogreg._stream.order import Tally
 from sklearn_gdlogreg._stream.past import Past, StreamObjective, typical_curvature
@@ -78,7 +77,8 @@ def learn(
     )
     theta = problem.stored(backward(point.theta), point.cost)
     now |= {"offset": origin, **_quadratic(objective, point)}
-    return Solution(theta, np.array(log.costs), outcome), now
+    cost = now["loss"] + penalty.value(point.theta)  # without what held the chunk back
+    return Solution(theta, np.array([*log.costs[:-1], cost]), outcome), now
 
 
 def _descend(
@@ -115,9 +115,8 @@ def _descend(
 
 def _quadratic(objective: StreamObjective, point: Point) -> Seen:
     """Summarise the loss of all rows at a point."""
-    none, plan = 0 * objective.penalty.l2, objective.fixed_plan
-    plain = replace(objective, penalty=Penalty(none, none))
-    _, loss, gradient, estimate, *_ = plain(point.theta, plan)
+    plain = objective.without_penalty()
+    _, loss, gradient, estimate, *_ = plain(point.theta, objective.fixed_plan)
     assert estimate
     found: Seen = {"loss": loss, "gradient": gradient}
     if not (after := estimate.diagonal):

@@ -99,7 +99,7 @@ class StreamObjective(Objective):
         return self.everything
 
     @cached_property
-    def total_weight(self) -> Floats:
+    def scaled_weight(self) -> Floats:
         """Return the weight of all rows so far."""
         return self.rows.weights.totals / self.share
 

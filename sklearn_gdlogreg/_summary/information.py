@@ -14,9 +14,13 @@ from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Sums, sum_blocks
 from sklearn_gdlogreg._descent import metric
-from sklearn_gdlogreg._descent.transforms import Problem, Setting, Transform
+from sklearn_gdlogreg._descent.transforms import (
+    UNPENALISED,
+    Problem,
+    Transform,
+)
 from sklearn_gdlogreg._objective.hessian import plan_for
-from sklearn_gdlogreg._objective.loss import loss_and_residuals, scores_of
+from sklearn_gdlogreg._objective.loss import residuals_at, scores_of
 from sklearn_gdlogreg._objective.objective import Objective, Point
 from sklearn_gdlogreg._objective.penalty import Constraints
 from sklearn_gdlogreg._objective.weighing import Capped
@@ -40,7 +44,7 @@ class Information:
         """Sum the Hessian in one pass. Only nearly equal columns need more."""
         centred = problem.under(Constraints()).centred
         centred = centred.then(centred.problem.viewed(np.float64))
-        objective = centred.problem.objective(Setting("auto", 0, 0))
+        objective = centred.problem.objective(UNPENALISED)
         moving = np.broadcast_to(objective.moving, theta.shape)
         plan = plan_for(moving, Capped(0))._replace(is_working_set=False)
         point = objective(centred.forward(theta), plan)
@@ -138,8 +142,7 @@ def reported(values: Values, fit_intercept: bool) -> Values:
 
 def _squares(X: Matrix, block: Block, theta: Floats, V: Floats) -> Sums:
     """Sum the outer product of each row's own gradient, along the directions V."""
-    scores = scores_of(X, theta[:, None], block.offset)
-    residuals = loss_and_residuals(X, scores, block)[1]
+    residuals = residuals_at(X, theta, block)
     if block.weights is not None:
         residuals *= X.xp.sqrt(X.place(block.weights))
     slopes = scores_of(X, V)

@@ -9,7 +9,7 @@ from sklearn_gdlogreg._descent.certificate import DEFAULT_TOL
 from sklearn_gdlogreg._descent.solution import Limits, Outcome
 from sklearn_gdlogreg._descent.solve import solve
 from sklearn_gdlogreg._descent.stages import AUTO_PASSES
-from sklearn_gdlogreg._descent.transforms import Problem, Setting
+from sklearn_gdlogreg._descent.transforms import UNPENALISED, Problem
 from sklearn_gdlogreg._estimator.advice import named_columns
 from sklearn_gdlogreg._objective.penalty import Constraints
 from sklearn_gdlogreg._summary.information import Information
@@ -70,10 +70,10 @@ def check_interior(model: Any, names: Array, problem: Problem, theta: Floats) ->
             "A class has no row with any weight, so it is separated from the others. "
             "Pass the rows of the fit, or drop that class and fit again."
         )
-    is_converged = getattr(model, "converged_", False)
+    is_converged = model.converged_
     if problem.constraints.bounds or not is_converged:  # a far bound hides separation
         free, limits = problem.under(Constraints()), Limits(AUTO_PASSES, DEFAULT_TOL)
-        found = solve(free, Setting("auto", 0, 0), theta, limits)
+        found = solve(free, UNPENALISED, theta, limits)
         if found.outcome is Outcome.SEPARABLE:
             raise ValueError(
                 "The classes are separable, wholly or in part, by "

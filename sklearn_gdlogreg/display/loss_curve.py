@@ -11,7 +11,7 @@ from sklearn_gdlogreg._descent.solution import has_blown_up
 from sklearn_gdlogreg._search.results import at_chosen_penalty
 from sklearn_gdlogreg._types import Floats
 from sklearn_gdlogreg.classifier import GDLogisticRegression
-from sklearn_gdlogreg.display._axes import add_legend, axes, describe, styled
+from sklearn_gdlogreg.display._axes import add_legend, axes, describe, literal, styled
 from sklearn_gdlogreg.search import GDLogisticRegressionCV
 
 HEADROOM = 1.5  # the view ends this far above the start, unless a curve swings higher
@@ -65,8 +65,8 @@ class LossCurveDisplay:
     ) -> None:
         self.curves = curves
         self.labels = labels
-        self.diverged = diverged
-        self.swinging = swinging
+        self.diverged = None if diverged is None else list(diverged)
+        self.swinging = None if swinging is None else list(swinging)
         self.validation_curves = validation_curves
 
     @classmethod
@@ -133,9 +133,7 @@ class LossCurveDisplay:
         from matplotlib.ticker import MaxNLocator
 
         ax, none = axes(ax), [None] * len(self.curves)
-        self._set_view(
-            ax, yscale
-        )  # first, as scaling to a cost near overflow would fail
+        self._set_view(ax, yscale)  # first, or a cost near overflow would set it
         self.lines_ = []
         for curve, label, diverged, swings, held_out in zip(
             self.curves,
@@ -209,13 +207,10 @@ def _curves(model: Any, name: Any) -> Iterator[_Curve]:
             "Expected a GDLogisticRegression, a GDLogisticRegressionCV or a Pipeline "
             f"that ends in one, got {type(model).__name__}."
         )
-    check_is_fitted(model)
+    check_is_fitted(model, "loss_curve_")
+    name = None if name is None else literal(str(name))
     if isinstance(model, GDLogisticRegression):
-        label = (
-            describe("learning_rate", model.learning_rate)
-            if name is None
-            else str(name)
-        )
+        label = describe("learning_rate", model.learning_rate) if name is None else name
         validation = getattr(model, "validation_loss_curve_", None)
         yield _Curve(model.loss_curve_, label, model._diverged, validation)
         return
