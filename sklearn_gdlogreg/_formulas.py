@@ -18,10 +18,9 @@ def saturate(xp: Any, margin: Array, linear: Array) -> tuple[Array, Array]:
     return xp.minimum(margin, linear), xp.maximum(margin, linear) - linear
 
 
-def binomial(xp: Any, margin: Array) -> tuple[Array, Array]:
-    """Return the odds and the probability of the wrong one of two classes."""
-    odds = xp.exp(margin)
-    return odds, odds / (odds + 1)
+def binomial(odds: Array) -> Array:
+    """Return the probability of the wrong one of two classes, from `exp(margin)`."""
+    return odds / (odds + 1)
 
 
 def softmax(own: Array, wrong: Array) -> tuple[Array, Array, Array]:

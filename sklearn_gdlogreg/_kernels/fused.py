@@ -27,10 +27,12 @@ def _binomial(scores: Floats, b: Floats, labels: Indices, loss: Floats) -> None:
     """Turn the products (1, rows) into residuals, and write the loss."""
     intercept = b[0]
     for i in range(len(labels)):
-        sign = 1.0 - 2.0 * labels[i]
-        margin, excess = saturate(scalars, sign * (scores[0, i] + intercept), LINEAR)
-        odds, wrong = binomial(scalars, margin)
-        scores[0, i], loss[0, i], loss[1, i] = sign * wrong, odds, excess
+        margin = (1.0 - 2.0 * labels[i]) * (scores[0, i] + intercept)
+        loss[0, i], loss[1, i] = saturate(scalars, margin, LINEAR)
+    for i in range(len(labels)):  # in a short loop, more rows are under way at once
+        loss[0, i] = scalars.exp(loss[0, i])
+    for i in range(len(labels)):
+        scores[0, i] = (1.0 - 2.0 * labels[i]) * binomial(loss[0, i])
 
 
 @loop
@@ -42,24 +44,27 @@ def _softmax(scores: Floats, b: Floats, labels: Indices, loss: Floats) -> None:
     for k in range(len(scores)):
         intercept = b[k]
         for i in range(n):
-            top[i] = scalars.maximum(scores[k, i] + intercept, top[i])
+            scores[k, i] += intercept
+            top[i] = scalars.maximum(scores[k, i], top[i])
     for i in range(n):
-        loss[1, i] = top[i] - (scores[labels[i], i] + b[labels[i]])
-        scores[labels[i], i] = -np.inf
+        loss[1, i] = top[i] - scores[np.uintp(labels[i]), i]
     for k in range(len(scores)):
-        intercept = b[k]
         for i in range(n):
-            odds = scalars.exp(scores[k, i] + intercept - top[i])
-            scores[k, i] = odds
-            wrong[i] += odds
-    own, scale = wrong, top  # their room is free again
+            scores[k, i] = scalars.exp(scores[k, i] - top[i])
+    own, scale = loss[0], top  # whose room is free again
     for i in range(n):
-        loss[0, i], own[i], scale[i] = softmax(scalars.exp(-loss[1, i]), wrong[i])
+        label = np.uintp(labels[i])
+        own[i], scores[label, i] = scores[label, i], 0
+    for k in range(len(scores)):
+        for i in range(n):
+            wrong[i] += scores[k, i]
+    for i in range(n):
+        loss[0, i], wrong[i], scale[i] = softmax(own[i], wrong[i])
     for k in range(len(scores)):
         for i in range(n):
             scores[k, i] *= scale[i]
     for i in range(n):
-        scores[labels[i], i] = own[i]
+        scores[np.uintp(labels[i]), i] = wrong[i]
 
 
 @loop
@@ -187,7 +192,7 @@ def _pass(name: str, link: Function, few: Any) -> Function:
         width, n_far, n_out = len(db) // len(folds), 0, 0
         scores = np.empty((len(db), n_tile), coef.dtype)
         moves = np.empty((len(b_move), n_tile), coef.dtype)
-        loss, ones = np.empty((4, n_tile)), np.empty((1, n_tile), weights.dtype)
+        loss, ones = np.empty((4, n_tile), coef.dtype), np.empty((1, n_tile), weights.dtype)
         _fill(ones, 1.0)
         for start in range(0, len(labels), n_tile):
             y = labels[start : start + n_tile]

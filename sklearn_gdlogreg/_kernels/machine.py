@@ -10,14 +10,14 @@ from numba.extending import intrinsic
 
 @intrinsic
 def bits_of(_: Any, value: Any) -> Any:
-    """Read a float64 as an int64."""
-    return numba.int64(numba.float64), _bitcast
+    """Read a float as an integer of its size."""
+    return numba.types.Integer.from_bitwidth(value.bitwidth)(value), _bitcast
 
 
 @intrinsic
 def from_bits(_: Any, bits: Any) -> Any:
-    """Read an int64 as a float64."""
-    return numba.float64(numba.int64), _bitcast
+    """Read an integer as a float of its size."""
+    return getattr(numba, f"float{bits.bitwidth}")(bits), _bitcast
 
 
 def _bitcast(context: Any, builder: Any, signature: Any, values: Any) -> Any:

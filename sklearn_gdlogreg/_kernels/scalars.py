@@ -1,22 +1,22 @@
-"""NumPy's functions for one float64, in a form that compiles to vector instructions.
+"""NumPy's functions for one float, in a form that compiles to vector instructions.
 
 The formulas take this module in place of `numpy`. NaN comes through all of them.
 """
 
 from math import factorial, log
+from typing import Any
 
-from sklearn_gdlogreg._kernels.jit import formula
+import numpy as np
+from numba.extending import overload
+
+from sklearn_gdlogreg._kernels.jit import EXACT, Function, formula
 from sklearn_gdlogreg._kernels.machine import bits_of, from_bits
 
 LN2 = log(2)
-LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # n·LN2_HIGH is exact
+LN2_TAIL = 2.3190468138462996e-17  # what float64 leaves out of it
 ROUNDER = 1.5 * 2**52  # adding it leaves a whole number in the low bits
 MANTISSA, BIAS = 52, 1023
-UNDERFLOW = -746.0  # exp is 0 from here down
-
-# Taylor series, cut off below 2⁻⁵³
-EXP_SERIES = tuple(1 / factorial(n) for n in range(14))
-ATANH_SERIES = tuple(1 / n for n in range(1, 20, 2))
+ATANH_SERIES = tuple(1 / n for n in range(1, 20, 2))  # cut off below 2⁻⁵³
 
 
 @formula
@@ -33,28 +33,45 @@ def maximum(x: float, least: float) -> float:
 
 @formula
 def _polynomial(c: tuple[float, ...], x: float) -> float:
-    """Sum 4n + 2 terms by fours (Estrin), as Horner's rule waits on every term."""
-    square, value = x * x, 0.0
-    for i in range(len(c) - 4, 0, -4):
-        four = c[i] + c[i + 1] * x + (c[i + 2] + c[i + 3] * x) * square
-        value = four if i == len(c) - 4 else value * (square * square) + four
+    """Sum an even count of terms in pairs (Estrin), as Horner's rule waits on each."""
+    square, value = x * x, c[-2] + c[-1] * x
+    for i in range(len(c) - 4, 0, -2):
+        value = value * square + (c[i] + c[i + 1] * x)
     return c[0] + (c[1] * x + value * square)
 
 
-@formula
-def exp(x: float) -> float:
-    """Return `2ⁿ·exp(x - n·ln 2)`, for x up to 600."""
-    x = maximum(x, UNDERFLOW)
-    rounded = x * (1 / LN2) + ROUNDER
-    n = rounded - ROUNDER
-    rest = x - n * LN2_HIGH - n * LN2_LOW
-    power = from_bits((bits_of(rounded) + BIAS + 64) << MANTISSA)  # 2ⁿ may be subnormal
-    return _polynomial(EXP_SERIES, rest) * power * 2.0**-64
+def exp(x: Any) -> Any:
+    """Return `2ⁿ·exp(x - n·ln 2)` in the precision of x, for x up to 60."""
+
+
+@overload(exp, jit_options=EXACT | {"forceinline": True}, strict=False)
+def _exp_for(x: Any) -> Function:
+    real, whole = getattr(np, x.name), getattr(np, f"int{x.bitwidth}")
+    limits, n_terms = np.finfo(real), 8 if real is np.float32 else 14  # to a last bit
+    series = tuple(real(1 / factorial(n)) for n in range(n_terms))
+    high = round(LN2 * 2 ** (limits.nmant // 2)) / 2 ** (limits.nmant // 2)
+    ln2_high, ln2_low = real(high), real(LN2 - high + LN2_TAIL)  # n·ln2_high is exact
+    underflow = real(log(limits.smallest_subnormal) - 1)
+    log2_e, rounder = real(1 / LN2), real(1.5 * 2**limits.nmant)
+    # 2ⁿ may be subnormal, so it is made 2^extra times too large.
+    mantissa, extra = limits.nmant, limits.nmant + 3
+    bias, shrink = limits.maxexp - 1 + extra, real(2.0**-extra)
+
+    def in_own_precision(x: Any) -> Any:
+        x = maximum(x, underflow)
+        rounded = x * log2_e + rounder
+        n = rounded - rounder
+        rest = x - n * ln2_high - n * ln2_low
+        power = from_bits(whole((bits_of(rounded) + bias) << mantissa))
+        return _polynomial(series, rest) * power * shrink
+
+    return in_own_precision
 
 
 @formula
 def log1p(x: float) -> float:
     """Return `n·ln 2 + 2·atanh((1 + x - 2ⁿ) / (1 + x + 2ⁿ))`, for x of 0 or more."""
+    x = np.float64(x)
     exponent = bits_of((1 + x) * 2**0.5) & (0x7FF << MANTISSA)
     power = from_bits(exponent)
     n = from_bits(bits_of(ROUNDER) | (exponent >> MANTISSA & 0x7FF)) - (ROUNDER + BIAS)

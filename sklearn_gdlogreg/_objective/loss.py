@@ -32,11 +32,11 @@ def loss_and_residuals(X: Matrix, scores: Array, block: Block) -> tuple[Array, A
     if block.n_classes == 2:
         scores *= block.signs
         if xp is np and scores.max() <= LINEAR:  # nearly always: it saves four sweeps
-            odds, wrong = binomial(xp, scores)
+            wrong = binomial(odds := X.exp(scores))
             loss = _log1p(odds[:, 0, :], may_join=block.weights is None)
         else:
             scores, excess = saturate(xp, scores, X.filled(LINEAR))
-            odds, wrong = binomial(xp, scores)
+            wrong = binomial(odds := X.exp(scores))
             loss = (xp.log1p(odds) + excess)[:, 0, :]
         wrong *= block.signs
         return loss, wrong
