@@ -11,7 +11,8 @@ from sklearn_gdlogreg._types import Array, Floats
 @singledispatch
 def add_multiple(total: Array, amount: float, vector: Floats) -> Floats:
     """Return `total + amount·vector`, which may overwrite `total`."""
-    result: Floats = blas.daxpy(vector, total, a=amount)
+    axpy = blas.saxpy if total.itemsize == 4 else blas.daxpy
+    result: Floats = axpy(vector, total, a=amount)
     return result
 
 

@@ -43,6 +43,8 @@ class ResidentMatrix(device.DeviceMatrix):
 class Resident(NDArrayOperatorsMixin):
     """A float64 array beside a matrix. Arithmetic with it gives another."""
 
+    dtype = np.dtype(np.float64)
+
     def __init__(self, values: Array, home: ResidentMatrix) -> None:
         self.on_device, self.home = values, home
         self.shape, self.ndim = tuple(values.shape), values.ndim

@@ -93,6 +93,9 @@ class Centred:
             downdate = C @ np.linalg.inv(core).swapaxes(1, 2)
         else:
             inverse = moving[:-1] / (scale * spread + extra)
+        if _may_round(objective, estimate.plan):
+            centre, inverse = centre.astype(np.float32), inverse.astype(np.float32)
+            basis = None if basis is None else basis.astype(np.float32)
         return cls(
             centre,
             inverse,
@@ -140,6 +143,16 @@ class Centred:
         """Return P times a factor."""
         inverses = self.inverse * factor, self.intercept_inverse * factor
         return replace(self, inverse=inverses[0], intercept_inverse=inverses[1])
+
+
+def _may_round(objective: Objective, plan: Plan) -> bool:
+    """Say whether steps may be in float32 as the pass is, which halves their sweeps."""
+    rows, penalty = objective.rows, objective.penalty
+    if rows.view.dtype is not np.float32 or rows.is_on_device or penalty.has_kinks:
+        return False
+    # The L2 term bounds P, and so keeps it in range.
+    is_bounded = penalty.l2[:-1].min() > np.finfo(np.float32).tiny ** 0.5
+    return bool(is_bounded and not (plan.columns or objective.fixed_plan))
 
 
 class MatrixPart(NamedTuple):
@@ -249,6 +262,8 @@ class Metric:
         (part,), factor = self.centred, objective.penalty.l2.max() / before.l2.max()
         l2_part = part.l2_part * factor
         inverse = 1 / (1 / part.inverse + l2_part - part.l2_part)
+        if part.inverse.dtype == np.float32:
+            inverse = inverse.astype(np.float32)
         return replace(self, centred=[replace(part, inverse=inverse, l2_part=l2_part)])
 
     @property
@@ -256,9 +271,15 @@ class Metric:
         """List the terms of the sum."""
         return [*self.centred, *self.matrices]
 
+    def rounded(self, gradient: Floats) -> Floats:
+        """Return a gradient with no more digits than P has."""
+        is_single = self.centred and self.centred[0].inverse.dtype == np.float32
+        return gradient.astype(np.float32) if is_single else gradient
+
     def __call__(self, gradient: Floats) -> Floats:
         """Return `P·gradient`."""
-        move = (np.empty if self.centred else np.zeros)(gradient.shape, like=gradient)
+        new = np.empty if self.centred else np.zeros
+        move = new(gradient.shape, dtype=gradient.dtype, like=gradient)
         for part in self.parts:
             part.solve(gradient, move)
         return move

@@ -46,11 +46,12 @@ class Resume(NamedTuple):
         change = Penalty(penalty.l1 - self.penalty.l1, penalty.l2 - self.penalty.l2)
         gradient = gradient.copy()
         point = Point(theta, cost + float(change.add_to(gradient, theta)), gradient)
+        state = self.state.resumed(objective, point, self.penalty)
         pairs: Pairs = ()
         for s, y, _ in self.state.pairs:
             pull = change.l2 * s.reshape(theta.shape)
-            pairs = lbfgs.remember(pairs, s, y + pull.ravel())
-        return self.state.resumed(objective, point, self.penalty)._replace(pairs=pairs)
+            pairs = lbfgs.remember(pairs, *map(state.P.rounded, (s, y + pull.ravel())))
+        return state._replace(pairs=pairs)
 
 
 def minimise(

@@ -114,7 +114,7 @@ class State(NamedTuple):
         is_known = after.estimate and after.estimate.plan.is_complete
         if eta and not (is_known or (after.probe and is_whole and self._is_newton)):
             s, y = after.theta - point.theta, after.gradient - point.gradient
-            pairs = lbfgs.remember(self.pairs, s, y)
+            pairs = lbfgs.remember(self.pairs, *map(step.metric.rounded, (s, y)))
         # A straight cost falls by the whole decrement, and a parabola by half of it.
         fall, resolved = point.cost - after.cost, DEFAULT_TOL**2 * point.cost
         is_straight = is_whole and fall > 0.95 * eta * step.decrement > resolved

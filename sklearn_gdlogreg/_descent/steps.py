@@ -30,7 +30,8 @@ def without_shared(values: Floats) -> Floats:
     n_outputs = values.shape[1]
     if n_outputs == 1:
         return values
-    shared: Floats = values @ np.full((n_outputs, 1), 1 / n_outputs)  # beats `mean`
+    shares = np.full((n_outputs, 1), 1 / n_outputs, values.dtype)
+    shared: Floats = values @ shares  # which beats `mean`
     return values - shared
 
 
@@ -40,8 +41,9 @@ def propose(
     """Return the step of P, corrected by the pairs."""
     if objective.penalty.has_kinks:
         return _proximal_step(objective, point, P, pairs, caution)
-    move = without_shared(lbfgs.apply(pairs, P, point.gradient))
-    return Step(move, abs(float(np.vdot(point.gradient, move))), P, not pairs)
+    gradient = P.rounded(point.gradient)
+    move = without_shared(lbfgs.apply(pairs, P, gradient))
+    return Step(move, abs(float(np.vdot(gradient, move))), P, not pairs)
 
 
 def _proximal_step(

@@ -192,7 +192,10 @@ def _pass(name: str, link: Function, few: Any) -> Function:
         width, n_far, n_out = len(db) // len(folds), 0, 0
         scores = np.empty((len(db), n_tile), coef.dtype)
         moves = np.empty((len(b_move), n_tile), coef.dtype)
-        loss, ones = np.empty((4, n_tile), coef.dtype), np.empty((1, n_tile), weights.dtype)
+        loss, ones = (
+            np.empty((4, n_tile), coef.dtype),
+            np.empty((1, n_tile), weights.dtype),
+        )
         _fill(ones, 1.0)
         for start in range(0, len(labels), n_tile):
             y = labels[start : start + n_tile]
