@@ -286,3 +286,18 @@ def test_with_no_writable_folder_nothing_is_cached():
         tempfile.TemporaryFile = refuse
     \n"""
     assert run(refuse + LARGE + COUNTS) == ["0", "1"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_exp_is_good_to_its_last_bits(dtype):
+    import numba
+
+    from sklearn_gdlogreg._kernels import scalars
+
+    exp = numba.njit(lambda x: [scalars.exp(value) for value in x])
+    lowest = np.log(np.finfo(dtype).smallest_subnormal)
+    x = np.append(np.linspace(lowest - 5, 60, 5001), [-np.inf, np.nan]).astype(dtype)
+    found, expected = np.array(exp(x)), np.exp(x.astype(float)).astype(dtype)
+    assert (np.abs(found - expected)[:-1] <= 2 * np.spacing(expected[:-1])).all()
+    assert found[-2] == 0
+    assert np.isnan(found[-1])
