@@ -310,7 +310,8 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         classes : array-like of shape (n_classes,), default=None
             Every label that will occur. The first call needs it.
         sample_weight : array-like of shape (n_samples,), default=None
-            A weight of 2 counts as two copies of the row.
+            A weight of 2 counts as two copies of the row in the loss. Under "auto",
+            one row of the mean weight also holds each call back.
         offset : array-like shaped like the scores, default=None
             Is added to the scores, as a column whose weight is fixed at 1.
 
@@ -345,16 +346,18 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         n_passes = likely_passes(rows, is_auto, max_iter, self.tol)
         problem = data.problem(rows, self, n_passes, constraints)
 
+        earlier = Setting("auto", self.alpha_, self._l1_ratio) if seen else setting
+        settings = earlier, setting
         metadata = {"sample_weight": sample_weight, "offset": offset}
         with fit_task(self, "partial_fit", max_iter, X, y, **metadata) as task:
             limits = self._limits(data, task)
             weight = problem.total_weight + (seen["weight"] if seen else 0)
             if chunk:
-                solution, write = chunk.learn(problem, setting, intercept, limits)
+                solution, write = chunk.learn(problem, settings, intercept, limits)
             else:
                 start = (self._stream_start if first else self._continued_start)(data)
                 solution, self._seen = learn(
-                    problem, seen, setting, start, limits, tally
+                    problem, seen, settings, start, limits, tally
                 )
             self._keep(solution, data, setting, weight)
             self.__dict__.pop("validation_loss_curve_", None)

@@ -130,6 +130,8 @@ def _summarize(
     validity.check_interior(model, names, problem, theta)
     information = Information.at(problem, theta)
     validity.check_maximum(model, information)
+    if information.is_flat:  # in a model of format 1, `converged_` proves nothing
+        validity.check_overlap(names, problem, theta)
 
     matrix = information.covariance(is_robust=covariance == "robust")
     first, *others = (

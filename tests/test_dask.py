@@ -1,6 +1,7 @@
 """Dask input gives the in-memory model, on real worker processes."""
 
 import os
+import warnings
 
 import dask
 import dask.array as da
@@ -206,3 +207,18 @@ def test_an_offset_stays_with_its_row_through_a_shuffle():
     )
     with pytest.raises(ValueError, match="cannot be paired with offset"):
         model.fit(lazy[columns], lazy["y"], offset=offset)
+
+
+def test_a_scorer_sees_the_real_weights():
+    X, y = blobs(300, 3)
+
+    def scorer(model, X, y):
+        return model.score(X, y) - np.abs(model.coef_).sum()
+
+    search = GDLogisticRegressionCV(alphas=[0.1, 10], cv=2, scoring=scorer)
+    with warnings.catch_warnings(action="ignore"):  # the best is at the edge
+        found, expected = (
+            search.fit(rows, y).cv_results_["mean_test_score"]
+            for rows in (da.from_array(X, chunks=(100, 3)), X)
+        )
+    assert_allclose(found, expected, atol=1e-4)

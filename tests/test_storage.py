@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV
+from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV, summarize
 from tests import oracles
 from tests.data import ROOT, X6, Y6, blobs, periodic
 
@@ -193,3 +193,14 @@ def test_a_pipeline_in_onnxruntime(n_classes):
     )
     assert_allclose(probabilities, pipeline.predict_proba(X), atol=1e-6)
     assert_array_equal(labels, pipeline.predict(X))
+
+
+def test_a_separated_model_that_version_1_called_converged_gets_no_table():
+    X, y = blobs(300, 3)
+    X[:, 2] = y * (np.arange(300) < 20)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        state = GDLogisticRegression(alpha=0).fit(X, y).__getstate__()
+    model = GDLogisticRegression()
+    model.__setstate__(state | {"converged_": True, "_format_version": 1})
+    with pytest.raises(ValueError, match="separable"):
+        summarize(model, X, y)

@@ -288,3 +288,44 @@ def test_a_weightless_first_chunk_leaves_no_random_start():
     X, y = blobs(50, 4)
     model = GDLogisticRegression(init="random").partial_fit(X, y, [0, 1], 0 * y)
     assert not model.coef_.any()
+
+
+def test_weightless_rows_change_nothing():
+    X, y = blobs(500, 3)
+    masked, cut = (
+        GDLogisticRegression(alpha=0).partial_fit(
+            X[:n], y[:n], [0, 1], np.arange(n) < 6
+        )
+        for n in (500, 6)
+    )
+    assert_allclose(masked.coef_, cut.coef_, rtol=1e-3)
+
+
+def test_a_penalty_that_is_raised_after_a_fit_counts_for_its_rows():
+    X, y = blobs(4000, 3)
+    model = GDLogisticRegression().fit(X[:3900], y[:3900]).set_params(alpha=3000)
+    expected = GDLogisticRegression(alpha=3000).fit(X, y).coef_
+    before = np.abs(model.coef_ - expected)
+    model.partial_fit(X[3900:], y[3900:])  # whose guess at their curvature is rough
+    assert (np.abs(model.coef_ - expected) < before / 4).all()
+
+
+def test_a_constant_offset_moves_only_the_intercept_of_sorted_rows_after_a_fit():
+    X, y = blobs(4000, 3)
+    models = [GDLogisticRegression().fit(X[:2000], y[:2000], offset=o) for o in (0, 5)]
+    for rows in np.array_split(2000 + np.argsort(y[2000:], kind="stable"), 20):
+        for model, offset in zip(models, (0, 5), strict=True):
+            model.partial_fit(X[rows], y[rows], offset=offset)
+    assert_allclose(models[1].coef_, models[0].coef_, atol=0.01)
+    assert_allclose(models[1].intercept_ + 5, models[0].intercept_, atol=0.01)
+
+
+def test_one_large_penalty_factor_leaves_the_other_sorted_weights():
+    X, y = words(3000, 1500)
+    factor, norms = np.ones(1500), []
+    for factor[0] in 1, 1e6:
+        model = GDLogisticRegression(penalty_factor=factor)
+        for rows in np.array_split(np.argsort(y, kind="stable"), 10):
+            model.partial_fit(X[rows], y[rows], [0, 1])
+        norms.append(np.linalg.norm(model.coef_[0, 1:]))
+    assert norms[1] == pytest.approx(norms[0], rel=0.2)

@@ -41,6 +41,8 @@ def check_constraints(model: Any) -> Constraints:
 def _per_feature(model: Any, name: str, given: Any, default: float) -> Floats:
     """Return (columns + 1, 1) numbers. None, and the intercept, get the default."""
     if hasattr(given, "iloc") and all(isinstance(key, str) for key in given.index):
+        if not given.index.is_unique:
+            raise ValueError(f"{name} names a feature twice.")
         given = given.to_dict()  # a Series by name need not be in the columns' order
     if isinstance(given, Mapping):
         given = _by_name(model, name, given)

@@ -17,6 +17,7 @@ from sklearn_gdlogreg._data.rows import Rows
 from sklearn_gdlogreg._estimator.base import model_attributes
 from sklearn_gdlogreg._estimator.callbacks import routing_enabled
 from sklearn_gdlogreg._estimator.dataset import Dataset
+from sklearn_gdlogreg._estimator.prediction import Predictor
 from sklearn_gdlogreg._estimator.targets import as_weights
 from sklearn_gdlogreg._types import Array, Floats, Indices
 
@@ -167,11 +168,11 @@ class Scoring:
 
 
 def _read_off_scores(model: Any, data: Dataset) -> Floats:
-    """Gather the scores in place of X, and turn the model into the identity on them."""
+    """Gather the scores in place of X, and let the model predict from them."""
     predictor = model._predictor(data.features)
     scores = np.asarray(data.apply(lambda X, _: predictor.decision_function(X, None)))
     n_outputs = len(model.coef_)
     vars(model).pop("feature_names_in_", None)
-    model.coef_, model.intercept_ = np.eye(n_outputs), np.zeros(n_outputs)
-    model.n_features_in_ = n_outputs
+    identity = Predictor(np.eye(n_outputs), np.zeros(n_outputs), model.classes_)
+    model._predictor, model.n_features_in_ = lambda _: identity, n_outputs
     return scores.reshape(-1, n_outputs)

@@ -65,7 +65,8 @@ def _discriminant(
     ridge = (penalty.l1 + penalty.l2)[:-1, 0]
     if _is_diagonal(now):  # no column then fits what the others leave, noise included
         # At most it is the penalty, as it weighs against a curvature of 1/4.
-        ridge = np.minimum(4 * ridge, _likeliest_ridge(now, gaps, shares))
+        factors = np.fmax(ridge / np.median(ridge[ridge > 0]), 1) if ridge.any() else 1
+        ridge = np.minimum(4 * ridge, factors * _likeliest_ridge(now, gaps, shares))
         gaps = soft_threshold(gaps, penalty.l1[:-1])
     is_used = (gaps != 0) | ~penalty.kinked_at_zero[:-1]
     gaps, root = gaps / np.where(shares, shares, np.inf), np.sqrt(shares)
@@ -167,6 +168,5 @@ def _curvature(
         spread = np.broadcast_to(now["variance"], diagonal.spread.shape)
         U = sketch.leading(covariance.__matmul__, spread, None, objective.rows.epsilon)
     rank = sketch.rank_for(diagonal.spread.size)
-    return diagonal, None if U is None else U[:, :, -rank:] * total[
-        :, None, None
-    ] ** 0.5
+    scales = np.sqrt(total)[:, None, None]
+    return diagonal, None if U is None else U[:, :, -rank:] * scales

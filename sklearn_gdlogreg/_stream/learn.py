@@ -25,7 +25,7 @@ from sklearn_gdlogreg._types import Floats
 def learn(
     problem: Problem,
     seen: Seen | None,
-    setting: Setting,
+    settings: tuple[Setting, Setting],
     start: Floats,
     limits: Limits,
     tally: Tally | None,
@@ -33,14 +33,15 @@ def learn(
 ) -> tuple[Solution, Seen]:
     """Fit one chunk, and also return what is remembered of all chunks.
 
-    "auto" has a `tally`, with the chunk in it. A sparse stream keeps only diagonals.
+    The `settings` are those that led to `start`, and those of this call. "auto" has a
+    `tally`, with the chunk in it. A sparse stream keeps only diagonals.
     """
     seen = seen or {**summary_of(problem, 0), "weight": 0.0}
     weight = seen["weight"] + problem.total_weight
     share = problem.total_weight / weight
     now = {"weight": weight, **joined(seen, problem.columns, share)._asdict()}
     # The problem divides alpha by the chunk's weight, and all the weight is wanted.
-    setting = setting._replace(alpha=setting.alpha * share)
+    earlier, setting = (s._replace(alpha=s.alpha * share) for s in settings)
     if not tally:
         solution = solve(problem, setting, start, limits._replace(max_iter=1, tol=None))
         return solution, now | {"loss": float(solution.costs[-1])}
@@ -51,15 +52,17 @@ def learn(
     chunk, forward, backward, _ = problem.viewed(dtype, origin)
     columns, penalty = columns.minus(origin), chunk.objective(setting).penalty
     start = forward(start).copy()
-    past = Past.recalled(seen, start, origin, columns, 1 - share, penalty)
+    balanced = penalty if earlier == setting else chunk.objective(earlier).penalty
+    past = Past.recalled(seen, start, origin, columns, 1 - share, balanced)
     is_full = start.size <= MAX_FULL_PARAMETERS and not is_sparse
     own = chunk.rows, penalty, chunk.fit_intercept, chunk.columns
     objective = StreamObjective(
         *own, columns, share, is_full, not (is_full or is_sparse), past
     )
     if "class_sums" not in seen:
-        seen = seen | {"class_sums": moments.guessed_class_sums(seen, backward(start))}
-        tally = tally.beside(seen["class_sums"][-1])
+        sums = moments.guessed_class_sums(seen, backward(start), chunk.rows)
+        seen = seen | {"class_sums": sums}
+        tally = tally.beside(sums[-1, : chunk.rows.n_classes])
     now["tally"] = tally.stored
     now |= moments.updated(chunk.rows, seen, now, origin, is_sparse)
     if tally.is_stale:
@@ -72,8 +75,9 @@ def learn(
     objective = replace(objective, past=past)
 
     log = Log(limits)
+    record = partial(record_point, log, problem, backward)
     point, outcome = _descend(
-        objective, log, partial(record_point, log, problem, backward), is_sparse
+        _held_back(objective, tally.row_weight / weight), log, record, is_sparse
     )
     theta = problem.stored(backward(point.theta), point.cost)
     now |= {"offset": origin, **_quadratic(objective, point)}
@@ -81,16 +85,21 @@ def learn(
     return Solution(theta, np.array([*log.costs[:-1], cost]), outcome), now
 
 
+def _held_back(objective: StreamObjective, share: float) -> StreamObjective:
+    """Add the curvature of one more row, which has this share of all the weight.
+
+    A few rows are always separable. Without it they would fling the weights, and then
+    claim to have no curvature.
+    """
+    one_row = typical_curvature(objective.columns, 1 / 4, objective.rows.n_outputs)
+    held = quadratic.mix(1, objective.past.curvature, share, one_row)
+    return replace(objective, past=objective.past._replace(curvature=held))
+
+
 def _descend(
     objective: StreamObjective, log: Log, record: auto.Recorder, is_sparse: bool
 ) -> tuple[Point, Outcome]:
     past, rows, penalty = objective.past, objective.rows, objective.penalty
-    # Each chunk is held back as by one more row. A few rows are always separable, and
-    # without this they would fling the weights, and then claim to have no curvature.
-    one_row = typical_curvature(objective.columns, 1 / 4, rows.n_outputs)
-    held = quadratic.mix(1, past.curvature, objective.share / rows.shape[0], one_row)
-    objective = replace(objective, past=past._replace(curvature=held))
-
     start = penalty.project(past.anchor).copy()
     start[-1] *= objective.fit_intercept
     if rows.n_outputs > 1:

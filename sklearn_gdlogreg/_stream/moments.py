@@ -16,13 +16,20 @@ from sklearn_gdlogreg._stream.seen import MAX_FULL_PARAMETERS, Seen
 from sklearn_gdlogreg._types import Floats
 
 
-def guessed_class_sums(seen: Seen, theta: Floats) -> Floats:
-    """Guess them for rows that left none: the model's shares, all at the same mean."""
-    scores = seen["mean"][:, 0] @ theta[:-1] + theta[-1]
+def guessed_class_sums(seen: Seen, theta: Floats, rows: Rows) -> Floats:
+    """Guess them for rows that left none: the model's shares, all at the same mean.
+
+    Any offset of theirs is taken to be the mean one of the new `rows`.
+    """
+    scores, offset = seen["mean"][:, 0] @ theta[:-1] + theta[-1], np.empty(0)
+    if rows.has_offset:
+        totals = sum_blocks(rows, _sums, rows.n_classes, False)[1]
+        scores += (offset := totals[rows.n_classes :] / rows.weights.totals[0])
     spread = np.mean(seen["variance"][:, 0] @ theta[:-1] ** 2)
     scores = scores / np.sqrt(1 + np.pi * spread / 8)  # MacKay's mean of a sigmoid
     shares = softmax(np.append(0, scores) if len(scores) == 1 else scores)
-    return np.outer(np.append(seen["mean"], 1), seen["weight"] * shares)
+    totals = seen["weight"] * np.append(shares, offset)
+    return np.outer(np.append(seen["mean"], 1), totals)
 
 
 def updated(rows: Rows, seen: Seen, now: Seen, origin: Floats, is_sparse: bool) -> Seen:

@@ -85,10 +85,15 @@ class SparseChunk:
         return self.everywhere.mapped(lambda v: v[np.append(self.columns, -1)])
 
     def learn(
-        self, problem: Problem, setting: Setting, intercept: Floats, limits: Limits
+        self,
+        problem: Problem,
+        settings: tuple[Setting, Setting],
+        intercept: Floats,
+        limits: Limits,
     ) -> tuple[Solution, Callable[[], None]]:
         """Fit the chunk's columns, and return a function that writes to the table."""
         table, places = self.table, self.table.places(self.columns)
+        _, setting = settings
         seen, weights = table.read(places), table.used("coef")
         start = np.concatenate([weights.take(places, axis=0), [intercept]])
         weight = table.state["weight"] + problem.total_weight
@@ -110,7 +115,7 @@ class SparseChunk:
             return monitor(n_iter, cost, partial(whole, n_iter, model))
 
         limits = limits._replace(monitors=[partial(tell, m) for m in limits.monitors])
-        own, now = learn(problem, seen, setting, start, limits, self.tally, True)
+        own, now = learn(problem, seen, settings, start, limits, self.tally, True)
         now["loss"] -= inside
         costs = np.append(own.costs[0] + rests[0], own.costs[1:] + rests[-1]) - inside
 

@@ -14,6 +14,7 @@ from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Sums, sum_blocks
 from sklearn_gdlogreg._descent import metric
+from sklearn_gdlogreg._descent.certificate import DEFAULT_TOL
 from sklearn_gdlogreg._descent.transforms import (
     UNPENALISED,
     Problem,
@@ -84,6 +85,12 @@ class Information:
     def rank(self) -> int:
         """Count the parameters that the rows determine."""
         return int(self.whitening.shape[1])
+
+    @property
+    def is_flat(self) -> bool:
+        """Say whether some standardised weight has hardly any curvature."""
+        variances = (self.whitening**2).sum(axis=1) * self.objective.units
+        return bool(self.redundant.size or variances.max() > 1 / DEFAULT_TOL)
 
     @property
     def decrement(self) -> float:

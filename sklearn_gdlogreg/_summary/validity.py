@@ -70,18 +70,22 @@ def check_interior(model: Any, names: Array, problem: Problem, theta: Floats) ->
             "A class has no row with any weight, so it is separated from the others. "
             "Pass the rows of the fit, or drop that class and fit again."
         )
-    is_converged = model.converged_
-    if problem.constraints.bounds or not is_converged:  # a far bound hides separation
-        free, limits = problem.under(Constraints()), Limits(AUTO_PASSES, DEFAULT_TOL)
-        found = solve(free, UNPENALISED, theta, limits)
-        if found.outcome is Outcome.SEPARABLE:
-            raise ValueError(
-                "The classes are separable, wholly or in part, by "
-                f"{named_columns(names, found.separating)}. Those weights have no "
-                "finite optimum and no standard error. Drop or merge those columns."
-            )
-    if not is_converged:
+    if problem.constraints.bounds or not model.converged_:  # a far bound may hide it
+        check_overlap(names, problem, theta)
+    if not model.converged_:
         raise ValueError(UNCONVERGED)
+
+
+def check_overlap(names: Array, problem: Problem, theta: Floats) -> None:
+    """Refuse classes that are separable, which takes a fit without bounds."""
+    free, limits = problem.under(Constraints()), Limits(AUTO_PASSES, DEFAULT_TOL)
+    found = solve(free, UNPENALISED, theta, limits)
+    if found.outcome is Outcome.SEPARABLE:
+        raise ValueError(
+            "The classes are separable, wholly or in part, by "
+            f"{named_columns(names, found.separating)}. Those weights have no "
+            "finite optimum and no standard error. Drop or merge those columns."
+        )
 
 
 def check_maximum(model: Any, information: Information) -> None:
