@@ -74,6 +74,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         Multiplies `sample_weight`. "balanced" gives each class the same total weight.
     init : {"zeros", "random"}, default="zeros"
         The starting weights. "random" draws them with a standard deviation of 0.01.
+        Under "auto", `partial_fit` always starts from zeros.
     random_state : int or RandomState, default=None
         Seeds the random start and the split for early stopping. Nothing else is random.
     warm_start : bool, default=False
@@ -331,7 +332,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         if not rows.weights.present.any():
             if first:  # so that the next call needs no classes
                 penalty = Penalty.of(data.shape[1], 0, 0, constraints)
-                start = penalty.project(self._stream_start(data))
+                start = penalty.project(self._stream_start(data, first))
                 self.__dict__.update(model_attributes(start, data))
             return self
         is_auto, seen = self.learning_rate == "auto", getattr(self, "_seen", None)
@@ -355,7 +356,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             if chunk:
                 solution, write = chunk.learn(problem, settings, intercept, limits)
             else:
-                start = (self._stream_start if first else self._continued_start)(data)
+                start = self._stream_start(data, first)
                 solution, self._seen = learn(
                     problem, seen, settings, start, limits, tally
                 )
@@ -427,7 +428,9 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         targets.require_two_classes(classes)
         return classes
 
-    def _stream_start(self, data: Dataset) -> Floats:
+    def _stream_start(self, data: Dataset, first: bool) -> Floats:
+        if not first:
+            return self._continued_start(data)
         if self.learning_rate == "auto":  # no chunk would undo a random start
             return np.zeros(data.parameter_shape)
         return self._fresh_start(data)
@@ -442,7 +445,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             return table, np.broadcast_to(self.intercept_, shape) * float(
                 self.fit_intercept
             )
-        start = (self._stream_start if first else self._continued_start)(data)
+        start = self._stream_start(data, first)
         weights = start[:-1].astype(dtype)
         is_held = np.array_equal(weights, start[:-1])
         return table.with_weights(weights if is_held else start[:-1]), start[-1]

@@ -130,7 +130,8 @@ def _summarize(
     validity.check_interior(model, names, problem, theta)
     information = Information.at(problem, theta)
     validity.check_maximum(model, information)
-    if information.is_flat:  # in a model of format 1, `converged_` proves nothing
+    # In a model of format 1, `converged_` proves nothing. Bounds had this check above.
+    if information.is_flat and not problem.constraints.bounds:
         validity.check_overlap(names, problem, theta)
 
     matrix = information.covariance(is_robust=covariance == "robust")

@@ -13,9 +13,8 @@ from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 SWITCHES = "GDLOGREG_DISABLE_JIT", "NUMBA_DISABLE_JIT"
 
 Targets = tuple[Indices, Floats, Floats, int]  # labels, weights, offset and classes
-ProbeArguments = tuple[
-    Floats, Mask, tuple[float, float, float]
-]  # move, classes and limits
+# The move, the classes and the limits:
+ProbeArguments = tuple[Floats, Mask, tuple[float, float, float]]
 
 
 def are_kernels_on() -> bool:

@@ -44,10 +44,8 @@ class Sampler:
     ) -> None:
         self._X, (n_rows, n_columns) = X, X.shape
         previewed = X.place(np.arange(N_PREVIEWED) * n_rows // N_PREVIEWED, X.xp.int64)
-        worth_previewing = X.n_stored > 32 * N_PREVIEWED * n_columns
-        if worth_previewing and _is_typical(
-            take(previewed, np.arange(n_columns)), standard
-        ):
+        is_tall = X.n_stored > 32 * N_PREVIEWED * n_columns
+        if is_tall and _is_typical(take(previewed, np.arange(n_columns)), standard):
             self._norms = X.place([n_columns + 1.0])  # their mean, which saves a pass
         else:
             self._norms = X.place(X.join([_squared_norms(p, standard) for p in pieces]))

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_gdlogreg._estimator.parameters import penalty_name
+from sklearn_gdlogreg._estimator.prediction import Predictor
 
 FITTED = (
     "coef_",
@@ -49,6 +50,7 @@ def to_sklearn(model: Any) -> LogisticRegression:
         if hasattr(model, name):
             setattr(exported, name, deepcopy(getattr(model, name)))
     coef = exported.densify().coef_  # converters and explainers expect dense arrays
-    exported.coef_, exported.classes_ = np.atleast_2d(coef), np.array(model.classes_)
-    exported.intercept_ = np.resize(model.intercept_, len(exported.coef_))
+    own = Predictor.of(coef, exported.intercept_, exported.classes_, np.shape(coef)[-1])
+    exported.coef_, exported.classes_ = own.coef, own.classes
+    exported.intercept_ = np.resize(own.intercept, len(own.coef))
     return exported

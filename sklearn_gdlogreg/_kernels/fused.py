@@ -51,7 +51,7 @@ def _softmax(scores: Floats, b: Floats, labels: Indices, loss: Floats) -> None:
     for k in range(len(scores)):
         for i in range(n):
             scores[k, i] = scalars.exp(scores[k, i] - top[i])
-    own, scale = loss[0], top  # whose room is free again
+    own, residual, scale = loss[0], wrong, top  # each is read before it is reused
     for i in range(n):
         label = np.uintp(labels[i])
         own[i], scores[label, i] = scores[label, i], 0
@@ -59,12 +59,12 @@ def _softmax(scores: Floats, b: Floats, labels: Indices, loss: Floats) -> None:
         for i in range(n):
             wrong[i] += scores[k, i]
     for i in range(n):
-        loss[0, i], wrong[i], scale[i] = softmax(own[i], wrong[i])
+        loss[0, i], residual[i], scale[i] = softmax(own[i], wrong[i])
     for k in range(len(scores)):
         for i in range(n):
             scores[k, i] *= scale[i]
     for i in range(n):
-        scores[np.uintp(labels[i]), i] = wrong[i]
+        scores[np.uintp(labels[i]), i] = residual[i]
 
 
 @loop
@@ -192,10 +192,8 @@ def _pass(name: str, link: Function, few: Any) -> Function:
         width, n_far, n_out = len(db) // len(folds), 0, 0
         scores = np.empty((len(db), n_tile), coef.dtype)
         moves = np.empty((len(b_move), n_tile), coef.dtype)
-        loss, ones = (
-            np.empty((4, n_tile), coef.dtype),
-            np.empty((1, n_tile), weights.dtype),
-        )
+        loss = np.empty((4, n_tile), coef.dtype)
+        ones = np.empty((1, n_tile), weights.dtype)
         _fill(ones, 1.0)
         for start in range(0, len(labels), n_tile):
             y = labels[start : start + n_tile]

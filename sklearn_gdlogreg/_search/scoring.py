@@ -93,13 +93,7 @@ class Scoring:
             for name, value in self.metadata.items()
         }
         try:
-            try:
-                return self._scores(thetas, rows, metadata)
-            except TypeError as error:
-                takes_no_weights = "sample_weight" in str(error)
-                if not takes_no_weights or not metadata or routing_enabled():
-                    raise
-                return self._scores(thetas, rows, {})
+            return self._weighted_if_able(thetas, rows, metadata)
         except ValueError as refusal:
             # Many metrics refuse a fold that lacks a class. Add a weightless row of it.
             labels = self.data.host_labels
@@ -113,6 +107,17 @@ class Scoring:
                 return self._scores(thetas, np.append(rows, added), padded)
             except TypeError:  # it takes no weights, so that row would count
                 raise refusal from None
+
+    def _weighted_if_able(
+        self, thetas: list[Floats], rows: Indices, metadata: dict[str, Any]
+    ) -> list[float]:
+        try:
+            return self._scores(thetas, rows, metadata)
+        except TypeError as error:
+            takes_no_weights = "sample_weight" in str(error)
+            if not takes_no_weights or not metadata or routing_enabled():
+                raise
+            return self._scores(thetas, rows, {})
 
     @cached_property
     def metric(self) -> Any:

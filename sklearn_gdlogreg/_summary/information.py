@@ -15,11 +15,7 @@ from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Sums, sum_blocks
 from sklearn_gdlogreg._descent import metric
 from sklearn_gdlogreg._descent.certificate import DEFAULT_TOL
-from sklearn_gdlogreg._descent.transforms import (
-    UNPENALISED,
-    Problem,
-    Transform,
-)
+from sklearn_gdlogreg._descent.transforms import UNPENALISED, Problem, Transform
 from sklearn_gdlogreg._objective.hessian import plan_for
 from sklearn_gdlogreg._objective.loss import residuals_at, scores_of
 from sklearn_gdlogreg._objective.objective import Objective, Point
