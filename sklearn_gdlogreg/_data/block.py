@@ -8,7 +8,7 @@ import numpy as np
 
 from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.compiled import CompiledMatrix, Targets, compile_rows
-from sklearn_gdlogreg._data.matrices import Matrix
+from sklearn_gdlogreg._data.matrices import Matrix, SparseMatrix
 from sklearn_gdlogreg._data.sampling import Sampler, Standard
 from sklearn_gdlogreg._types import Array, Floats, Indices
 
@@ -45,6 +45,11 @@ class Block:
         """Return the weights (folds, rows) of the folds in view."""
         weights = self.all_weights
         return None if weights is None else weights[self.view.folds, :]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Say whether the rows are in CSR format."""
+        return isinstance(self.stored, SparseMatrix)
 
     def read(self) -> Matrix:
         """Return the features, ready to multiply."""

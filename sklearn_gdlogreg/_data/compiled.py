@@ -175,6 +175,22 @@ class CompiledMatrix(Matrix):
             gram += X.gram(weights[start : start + step], precision)
         return gram
 
+    def gram_of(
+        self, rows: Indices, weights: Floats, columns: Indices, precision: Any
+    ) -> Floats:
+        """Return the same over some rows and columns."""
+        size, scales = len(columns) + 1, np.sqrt(weights, dtype=np.float64)
+        step = max(self.block_bytes // 32 // size, 4 * size)
+        A, gram = (
+            np.empty((min(step, len(rows)), size), precision),
+            np.zeros((size, size)),
+        )
+        for start in range(0, len(rows), step):
+            some, own = rows[start : start + step], A[: len(rows) - start]
+            _kernels().sweeps.design(self.source, some, scales[start:], columns, own)
+            gram += self.product(own.T, own)
+        return gram
+
     def quadratic(self, linear: Floats, square: Floats) -> Array:
         """Return `Σ linear·x + square·x²` of each row."""
         out = self.filled(0.0)
@@ -210,15 +226,14 @@ class CompiledSparse(CompiledMatrix):
         totals = np.zeros((n_totals, self.shape[1], n_outputs), dtype)
         return totals, totals
 
-    def sampled_gram(
-        self, rows: Indices, chances: Floats, weights: Floats, columns: Indices
+    def gram_of(
+        self, rows: Indices, weights: Floats, columns: Indices, precision: Any
     ) -> Floats:
-        """Sum `weight / chance · a aᵀ` over rows a of `[X, 1]`, in some columns."""
+        """Return the same over some rows and columns, in float64 whatever is asked."""
         places = np.full(self.shape[1], -1, np.int32)
         places[columns] = np.arange(len(columns))
-        scales = np.divide(weights[rows], chances, dtype=np.float64)
         gram = np.zeros((len(columns) + 1,) * 2)
-        _kernels().sweeps.gram(self.source, rows, scales, places, gram)
+        _kernels().sweeps.gram(self.source, rows, weights.astype(float), places, gram)
         return gram
 
 

@@ -126,7 +126,7 @@ class DeviceMatrix(Matrix):
 
     def scale_rows(self, scales: Array, out: Array) -> None:
         """Write each row times its scale into the first columns of `out`."""
-        out[:, :-1] = self.X
+        out[:, :-1] = self.place(self.X, out.dtype)
         out[:, :-1] *= scales[:, None]
 
     def row_numbers(self) -> Array:

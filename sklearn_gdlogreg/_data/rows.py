@@ -12,7 +12,6 @@ from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data import threads
 from sklearn_gdlogreg._data.block import Block, View
 from sklearn_gdlogreg._data.compiled import are_kernels_on
-from sklearn_gdlogreg._data.matrices import SparseMatrix
 from sklearn_gdlogreg._data.sampling import spread
 from sklearn_gdlogreg._types import Floats, Indices, Mask
 
@@ -193,7 +192,7 @@ class LocalRows(Rows):
     def of(cls, whole: Block, weights: Weights) -> Self:
         """Describe the rows of one block."""
         X = whole.stored
-        sizes = X.shape, whole.n_classes, X.n_stored, isinstance(X, SparseMatrix)
+        sizes = X.shape, whole.n_classes, X.n_stored, whole.is_sparse
         return cls(
             *sizes, X.precision, weights, whole.view, whole.offset is not None, whole
         )

@@ -65,8 +65,8 @@ class Sampler:
         scales = 1 / max(unit, float(np.finfo(X.precision).tiny)), self._least
         given = importance, self._weights, norms
         picked = X.sample(*given, scales)
-        own, weight, norm = (xp.take(v, picked % v.shape[0]) for v in given)
-        chances = chance(own, weight, norm, scales)
+        own, weight, norm = (xp.take(v, picked) if v.shape[0] > 1 else v for v in given)
+        chances = chance(own, weight, norm, scales)[: picked.shape[0]]
         return picked, xp.minimum(chances, X.place(1.0))
 
 

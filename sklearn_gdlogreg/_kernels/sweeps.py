@@ -1,10 +1,11 @@
-"""The sweeps beside the pass: moments of columns, norms of rows and sparse Hessians."""
+"""The sweeps beside the pass: moments of columns, norms of rows and Hessians."""
 
 from typing import Any
 
 import numpy as np
 
 from sklearn_gdlogreg._formulas import chance, draw
+from sklearn_gdlogreg._kernels.dense import Dense
 from sklearn_gdlogreg._kernels.jit import formula, kernel
 from sklearn_gdlogreg._kernels.sparse import Sparse, entries, entry
 from sklearn_gdlogreg._kernels.tiles import backward, forward, make_room, read
@@ -52,6 +53,24 @@ def sample(
         weight = weights[i] if len(weights) > 1 else one_weight
         norm = norms[i] if len(norms) > 1 else one_norm
         picked[i] = draw(np, np.int32(i)) < chance(importance[i], weight, norm, scales)
+
+
+@kernel
+def design(
+    X: Dense, rows: Indices, scales: Floats, columns: Indices, out: Floats
+) -> None:
+    """Write some rows, in some columns and then with a 1, each times its scale."""
+    down, across = (X.step, 1) if X.by_rows else (1, X.step)
+    is_plain = X.by_rows and len(columns) == X.n_columns and not len(X.origin)
+    for i in range(len(rows)):
+        first, scale = rows[i] * down, scales[i]
+        for j in range(np.uintp(X.n_columns * is_plain)):
+            out[i, j] = X.values[np.uintp(first) + j] * scale
+        for place in range(0 if is_plain else len(columns)):
+            column = columns[place]
+            x = X.values[np.uintp(first + column * across)]
+            out[i, place] = entry(x, column, X.origin, False) * scale
+        out[i, len(columns)] = scale
 
 
 @kernel

@@ -12,7 +12,7 @@ from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Rows, Sums, add
 from sklearn_gdlogreg._data.sampling import Standard
 from sklearn_gdlogreg._formulas import probed
-from sklearn_gdlogreg._objective import hessian
+from sklearn_gdlogreg._objective import gram, hessian
 from sklearn_gdlogreg._objective.hessian import Curvatures, Plan
 from sklearn_gdlogreg._objective.loss import loss_and_residuals, margins, scores_of
 from sklearn_gdlogreg._objective.weighing import Capped
@@ -71,7 +71,7 @@ def _part_sums(theta: Floats, request: Request, part: Block) -> Sums:
                 kept.append(curvatures)
         total = add(total, sums) if total else sums
     if plan and kept:
-        total += hessian.matrices(part, kept, plan, standard)
+        total += gram.matrices(part, kept, plan, standard)
     return total
 
 

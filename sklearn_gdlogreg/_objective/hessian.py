@@ -1,19 +1,13 @@
-"""Sums for the Hessian of the loss: its diagonal, or matrices from a sample of rows."""
+"""Plans for the Hessian of the loss, each row's part in it, and its diagonal."""
 
-from collections.abc import Callable
-from functools import partial, reduce
-from itertools import accumulate, pairwise
 from math import inf
-from operator import iadd
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from sklearn_gdlogreg._data.block import Block
-from sklearn_gdlogreg._data.compiled import CompiledSparse
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Rows, Sums, sum_blocks
-from sklearn_gdlogreg._data.sampling import Standard
 from sklearn_gdlogreg._formulas import hessian_weight
 from sklearn_gdlogreg._objective.loss import margins, residuals_at, scores_of
 from sklearn_gdlogreg._objective.weighing import Weighing
@@ -108,7 +102,8 @@ class Curvatures(NamedTuple):
         return cls(weights, residuals if plan.coupled and block.n_classes > 2 else None)
 
 
-def _probabilities(X: Matrix, block: Block, residuals: Array) -> Array:
+def probabilities(X: Matrix, block: Block, residuals: Array) -> Array:
+    """Turn the residuals of a softmax into its probabilities, in place."""
     a = residuals[None, ...]
     X.put(a, block.label_entries, X.pick(a, block.label_entries) + 1)
     return a[0, ...]
@@ -124,92 +119,6 @@ def moments(X: Matrix, block: Block, weights: Array, plan: Plan) -> Sums:
     return tuple(map(X.fetch, (X.row_sums(weights), first, second)))
 
 
-def _sample(
-    part: Block, importance: Array, plan: Plan, standard: Standard | None
-) -> tuple[Array, Array]:
-    """Return the rows that a matrix is summed over, and the chance that each had."""
-    X = part.stored
-    if standard and plan.share < 1:
-        return part.sampler(standard).pick(importance, plan.share)
-    return X.place(X.row_numbers(), X.xp.int64), X.filled(1.0)
-
-
-def matrices(
-    part: Block, pieces: list[Curvatures], plan: Plan, standard: Standard | None
-) -> Sums:
-    """Return the sums behind the matrices of a plan, from a sample of a part's rows."""
-    X, xp = part.stored, part.stored.xp
-    weights = X.join([piece.weights for piece in pieces])
-    dtype = np.float64 if plan.coupled else part.view.dtype  # digits for a certificate
-    dtype = np.float32 if plan.is_single else dtype
-    compiled = part.compiled if plan.skips_zeros else None
-    if isinstance(compiled, CompiledSparse):
-        return tuple(
-            compiled.sampled_gram(*_sample(part, own, plan, standard), own, columns)
-            for own, columns in zip(weights, plan.columns, strict=True)
-        )
-
-    n_entries = X.block_bytes // 8  # of a piece
-    if plan.share >= 1 and len(plan.columns) == 1 and X.n_stored <= n_entries:
-        return (part.take(None, plan.columns[0]).gram(weights[0, :], dtype),)
-
-    def estimate(gram: Callable[..., Floats], importance: Array, size: int) -> Floats:
-        """Sum `gram(rows, scales)` over a sample, in pieces that bound its memory."""
-        step = max(size, n_entries // size)
-        rows, scales, n_rows = None, X.filled(1.0), X.shape[0]
-        if plan.share < 1:
-            rows, chances = _sample(part, importance, plan, standard)
-            scales, n_rows = 1 / X.place(chances, weights.dtype), rows.shape[0]
-        spans = (slice(i, min(i + step, n_rows)) for i in range(0, n_rows or 1, step))
-        grams = (gram(s if rows is None else rows[s], scales[s]) for s in spans)
-        return reduce(iadd, grams)
-
-    def of(values: Array, rows: Array | slice) -> Array:
-        if isinstance(rows, slice):
-            return values[..., rows]
-        return xp.take(values, rows, axis=values.ndim - 1)
-
-    def one_output(k: int, rows: Array | slice, scales: Array) -> Floats:
-        return part.take(rows, plan.columns[k]).gram(
-            of(weights[k, :], rows) * scales, dtype
-        )
-
-    if not plan.coupled or len(plan.columns) == 1:
-        return tuple(
-            estimate(partial(one_output, k), weights[k, :], size)
-            for k, size in enumerate(plan.sizes)
-        )
-
-    a = _probabilities(X, part, X.join([piece.residuals for piece in pieces]))
-    if part.weights is not None:
-        a *= xp.sqrt(X.place(part.weights, a.dtype))
-    used = plan.columns[0]
-    places = [np.arange(len(used) + 1)] * len(plan.columns)
-    if plan.is_working_set:  # each class has its own columns
-        used = np.unique(np.concatenate(plan.columns))
-        places = [np.append(used.searchsorted(own), len(used)) for own in plan.columns]
-    spans = list(pairwise(accumulate(map(len, places), initial=0)))
-
-    def all_outputs(rows: Array | slice, scales: Array) -> Floats:
-        """Between two classes a row's weight is `-a_j·a_k`."""
-        sample = part.take(rows, used)
-        design = sample.design(sample.filled(1.0) * scales**0.5, dtype).T
-        A = xp.take(design, X.place(np.concatenate(places), xp.int64), axis=0)
-        own, others = (X.place(of(values, rows), A.dtype) for values in (weights, a))
-        blocks = []
-        for k, (start, end) in enumerate(spans):
-            blocks.append(X.fetch((A[start:end, :] * own[k, :]) @ A[start:end, :].T))
-            A[start:end, :] *= others[k, :]
-        matrix = -X.fetch(A @ A.T)
-        for block, (start, end) in zip(blocks, spans, strict=True):
-            matrix[start:end, start:end] = block
-        return matrix
-
-    # Each class counts alike in the sample, however rare it is.
-    totals = X.row_sums(weights)[:, None] + float(np.finfo(np.float32).tiny)
-    return (estimate(all_outputs, xp.sum(weights / totals, axis=0), plan.sizes[0]),)
-
-
 def _along(X: Matrix, block: Block, theta: Floats, V: Floats, weigh: Weighing) -> Sums:
     xp = X.xp
     residuals = weigh(X, block, residuals_at(X, theta, block))
@@ -217,7 +126,7 @@ def _along(X: Matrix, block: Block, theta: Floats, V: Floats, weigh: Weighing) -
     if block.n_classes == 2:
         weights = hessian_weight(residuals)
     else:  # the variance of the moves under the row's probabilities
-        weights = _probabilities(X, block, residuals)
+        weights = probabilities(X, block, residuals)
         moves -= xp.sum(moves * weights, axis=1, keepdims=True)
     if block.weights is not None:
         weights *= X.place(block.weights)
