@@ -94,9 +94,9 @@ class State(NamedTuple):
 
     def resumed(self, objective: Objective, point: Point, before: Penalty) -> Self:
         """Go on under another penalty, with what the passes so far have paid for."""
-        bought_at, choice = self.bought_at, self.choice
+        bought_at, choice, effort = self.bought_at, self.choice, self.effort
         if self.P.estimate.plan.is_complete or objective.penalty.has_kinks:
-            choice = schedule.choose(objective, point, bought_at, 1)
+            choice = schedule.choose(objective, point, bought_at, effort)
         if choice.plan.is_working_set or self.choice.plan.is_working_set:
             return self.estimated_at(objective, point, choice)._replace(
                 bought_at=bought_at
@@ -104,7 +104,7 @@ class State(NamedTuple):
         # A probe can tell whether the anchor still holds.
         anchor = self.anchor and self.anchor._replace(cost=point.cost)
         P = self.P.under(objective, before)
-        return type(self)(point, P, choice, anchor, bought_at=bought_at)
+        return type(self)(point, P, choice, anchor, bought_at=bought_at, effort=effort)
 
     def advanced(self, step: Step, eta: float, after: Point, is_ending: bool) -> Self:
         """Return the state after a step of this length."""
