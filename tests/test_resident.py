@@ -139,7 +139,7 @@ def test_a_search_and_a_path(put, monkeypatch):
     assert_allclose(*(path.coefs for path in paths), atol=1e-4)
 
 
-@pytest.mark.parametrize(("shape", "expected"), [("full", 5), ("shared", 4)])
+@pytest.mark.parametrize(("shape", "expected"), [("full", 3), ("shared", 2)])
 def test_an_iteration_returns_only_a_few_scalars(put, shape, expected, monkeypatch):
     X, y = map(put, blobs(*SHAPES[shape]))
     sizes, to_host, counts = [], device.to_host, []

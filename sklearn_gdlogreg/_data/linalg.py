@@ -17,6 +17,12 @@ def add_multiple(total: Array, amount: float, vector: Floats) -> Floats:
 
 
 @singledispatch
+def reciprocal(value: Array, otherwise: float) -> Array:
+    """Return `1 / value` for a number above 0, and `otherwise` for any other."""
+    return 1 / float(value) if value > 0 else otherwise
+
+
+@singledispatch
 def cholesky(matrix: Array) -> tuple[Floats, bool]:
     """Return the lower factor L, which may overwrite the matrix, and if that failed."""
     factor, failed = lapack.dpotrf(matrix.T, lower=1, clean=0, overwrite_a=1)

@@ -212,6 +212,12 @@ def _(total: Resident, amount: Any, vector: Any) -> Any:
     return total
 
 
+@linalg.reciprocal.register
+def _(value: Resident, otherwise: float) -> Any:
+    x, home = value.on_device, value.home
+    return Resident(home.xp.where(x > 0, 1 / x, home.xp.full_like(x, otherwise)), home)
+
+
 @linalg.cholesky.register
 def _(matrix: Resident) -> tuple[Any, bool]:
     xp = matrix.home.xp

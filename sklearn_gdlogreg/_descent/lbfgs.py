@@ -5,22 +5,27 @@ remembered pair makes a change of rank two to P, so that this holds.
 """
 
 from collections.abc import Callable
+from math import inf
 
 import numpy as np
 
-from sklearn_gdlogreg._data.linalg import add_multiple
-from sklearn_gdlogreg._types import Floats, Indices
+from sklearn_gdlogreg._data.linalg import add_multiple, reciprocal
+from sklearn_gdlogreg._types import Array, Floats, Indices
 
 MEMORY = 6  # more pairs save few passes, and each costs four sweeps of the weights
 
-Pairs = tuple[tuple[Floats, Floats, float], ...]  # s, y and sᵀy, the oldest first
+Pairs = tuple[
+    tuple[Floats, Floats, Array], ...
+]  # s, y and ρ = 1 / sᵀy, the oldest first
 Operator = Callable[[Floats], Floats]
 
 
 def remember(pairs: Pairs, s: Floats, y: Floats) -> Pairs:
     """Add a pair, unless rounding has swamped its curvature."""
-    sy = float(np.vdot(s, y))
-    return (*pairs, (s.ravel(), y.ravel(), sy))[-MEMORY:] if sy > 0 else pairs
+    rho = reciprocal(np.vdot(s, y), 0.0)
+    # To ask a device would make it wait, and with ρ = 0 a pair changes nothing.
+    is_void = isinstance(rho, float) and not 0 < rho < inf
+    return pairs if is_void else (*pairs, (s.ravel(), y.ravel(), rho))[-MEMORY:]
 
 
 def apply_within(pairs: Pairs, P: Operator, gradient: Floats, free: Indices) -> Floats:
@@ -37,13 +42,12 @@ def apply_within(pairs: Pairs, P: Operator, gradient: Floats, free: Indices) -> 
     return spread(apply(seen, lambda v: P(spread(v)).take(free), gradient.take(free)))
 
 
-def scale(pairs: Pairs, P: Operator, shape: tuple[int, ...]) -> float:
+def scale(pairs: Pairs, P: Operator, shape: tuple[int, ...]) -> Array:
     """Return `sᵀy / yᵀPy`, which fits P to the last pair (Barzilai and Borwein)."""
     if not pairs:
         return 1.0
-    _, y, sy = pairs[-1]
-    predicted = float(np.vdot(y, P(y.reshape(shape))))
-    return sy / predicted if predicted > 0 else 1.0
+    _, y, rho = pairs[-1]
+    return reciprocal(rho * np.vdot(y, P(y.reshape(shape))), 1.0)
 
 
 def apply(pairs: Pairs, P: Operator, gradient: Floats) -> Floats:
@@ -51,11 +55,11 @@ def apply(pairs: Pairs, P: Operator, gradient: Floats) -> Floats:
     if not pairs:
         return P(gradient)
     rest, amounts = gradient.flatten(), []
-    for s, y, sy in reversed(pairs):
-        amounts.append(np.dot(s, rest) / sy)
+    for s, y, rho in reversed(pairs):
+        amounts.append(rho * np.dot(s, rest))
         rest = add_multiple(rest, -amounts[-1], y)
     step = P(rest.reshape(gradient.shape)).ravel()
     step *= scale(pairs, P, gradient.shape)
-    for s, y, sy in pairs:
-        step = add_multiple(step, amounts.pop() - np.dot(y, step) / sy, s)
+    for s, y, rho in pairs:
+        step = add_multiple(step, amounts.pop() - rho * np.dot(y, step), s)
     return step.reshape(gradient.shape)

@@ -60,12 +60,15 @@ def backtrack(
         share = np.fmax(np.fmin(parabola, 1 - beyond_corner), short_of_corner)
         eta *= float(np.fmax(share, SUFFICIENT_DECREASE))
         theta = objective.penalty.moved(point.theta, eta * step.move)
-        if not eta * step.decrement > 0 or np.array_equal(theta, point.theta):
+        if not (eta * step.decrement > 0 and (theta - point.theta).any()):
             return 0.0, point.bare
         trial = objective(theta)
 
 
 def _arriving_slope(objective: Objective, point: Point, move: Floats) -> float:
     """Return the derivative of the cost along `-move`, just before this point."""
-    signs = np.sign(np.where(point.theta == 0, move, point.theta))
-    return -float(np.vdot(point.gradient + objective.penalty.l1 * signs, move))
+    slope = point.gradient
+    if objective.penalty.has_l1:
+        signs = np.sign(np.where(point.theta == 0, move, point.theta))
+        slope = slope + objective.penalty.l1 * signs
+    return -float(np.vdot(slope, move))
