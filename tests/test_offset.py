@@ -135,3 +135,11 @@ def test_a_scorer_that_calls_score_has_the_offset():
         for scoring in (lambda model, X, y: model.score(X, y), "accuracy")
     )
     assert own.best_score_ == named.best_score_
+
+
+@pytest.mark.parametrize("rate", ["auto", 0.1])
+def test_an_offset_that_leaves_no_loss(rate):
+    model = GDLogisticRegression(rate, alpha=0)
+    model.fit([[-10], [10], [20]], [0, 1, 1], offset=[-1e4, 1e4, 1e4])
+    assert model.converged_
+    assert model.loss_curve_[-1] == model.coef_ == 0

@@ -242,3 +242,12 @@ def test_published_cat_run():
         assert (model.predict(X_test / 255) == y_test).sum() == run[
             "test_correct_of_50"
         ]
+
+
+@pytest.mark.parametrize(
+    ("rate", "message"), [(1e200, "separable"), (1e307, "separable"), (1e308, "large")]
+)
+def test_a_huge_rate_on_separable_rows_leaves_finite_weights(rate, message):
+    with pytest.warns(ConvergenceWarning, match=message):
+        model = GDLogisticRegression(rate).fit([[-10], [10], [20]], [0, 1, 1])
+    assert np.isfinite(model.coef_).all()

@@ -53,8 +53,14 @@ def judge(
     if not objective.has_minimum and _makes_no_mistake(objective, point):
         # Far along the weights that are free to grow, no offset or other weight counts.
         ray = point.theta * objective.endless(point.theta)
-        if objective(point.theta + ray / DEFAULT_TOL**2).cost <= point.cost / 2:
-            return _separable(ray[:-1] ** 2 * objective.columns.variance)
+        far = point.theta + ray / DEFAULT_TOL**2
+        if not point.cost or objective(far).cost <= point.cost / 2:
+            ray /= np.abs(ray).max()  # or its squares may overflow
+            verdict = _separable(ray[:-1] ** 2 * objective.columns.variance)
+            # An offset alone may have left no loss, and nothing is less than that.
+            return (
+                verdict if verdict.outcome or point.cost else Verdict(Outcome.CONVERGED)
+            )
     if step.decrement > least * (1 if plan.is_complete else MARGIN):
         return Verdict()
     if objective.has_minimum:

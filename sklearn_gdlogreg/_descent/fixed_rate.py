@@ -40,7 +40,10 @@ class FixedRateRule:
     def __call__(self, theta: Floats, cost: float, gradient: Floats) -> bool:
         """Record the start or an update, and say whether another should follow."""
         log, rows = self.log, self.problem.rows
-        if not isfinite(cost):
+        # An endless weight can have a finite cost. As X is below 1e150, only a rate
+        # beyond that gives one, and other runs are spared the sweep.
+        is_wild = self.setting.learning_rate > 1e150 and not np.isfinite(theta).all()
+        if is_wild or not isfinite(cost):
             if not log.costs:
                 raise ValueError("The cost overflows at the starting coefficients.")
             self._outcome = Outcome.RATE_TOO_LARGE  # and the last finite model stands
@@ -84,8 +87,8 @@ def _is_stationary(
     objective: Objective, tol: float, theta: Floats, cost: float, gradient: Floats
 ) -> bool:
     """Test `gᵀ P g ≤ tol² J`, with a P that standardises the columns."""
-    gradient, cost = gradient.copy(), max(cost, objective.rows.epsilon)
-    gradient[:-1] -= objective.columns.mean * gradient[-1]
+    gradient = objective.on_centred_columns(gradient)
+    cost = max(cost, objective.rows.epsilon)
     squares = objective.penalty.slope(theta, gradient) ** 2 * objective.moving
     # The mean of a(1 - a) is at most about the cost, however rare a class is.
     curvature = min(cost, 1 / 4) * objective.units + objective.penalty.l2
