@@ -3,16 +3,13 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.model_selection import train_test_split
 
 from sklearn_gdlogreg._caching import cached_property
-from sklearn_gdlogreg._data.features import Features, LocalFeatures, gather
-from sklearn_gdlogreg._data.rows import Rows
+from sklearn_gdlogreg._data.features import Features, LocalFeatures
 from sklearn_gdlogreg._descent.solution import Outcome
 from sklearn_gdlogreg._descent.solve import likely_passes, solve
 from sklearn_gdlogreg._descent.transforms import Setting
-from sklearn_gdlogreg._estimator import advice, parameters, targets
+from sklearn_gdlogreg._estimator import advice, parameters, starts
 from sklearn_gdlogreg._estimator.base import (
     BaseGDLogisticRegression,
     fitting,
@@ -24,20 +21,18 @@ from sklearn_gdlogreg._estimator.callbacks import (
     with_callbacks,
 )
 from sklearn_gdlogreg._estimator.constraints import check_constraints
-from sklearn_gdlogreg._estimator.dataset import Dataset
+from sklearn_gdlogreg._estimator.early_stopping import training_rows
 from sklearn_gdlogreg._estimator.inputs import (
     check_dataset,
     check_training_set,
+    stream_classes,
 )
-from sklearn_gdlogreg._estimator.monitors import EarlyStopper
 from sklearn_gdlogreg._estimator.prediction import Predictor
 from sklearn_gdlogreg._objective.penalty import Penalty
 from sklearn_gdlogreg._stream.learn import learn
 from sklearn_gdlogreg._stream.order import Tally
-from sklearn_gdlogreg._stream.seen import Seen
 from sklearn_gdlogreg._stream.sparse import SparseChunk, is_sparse, remember
 from sklearn_gdlogreg._stream.table import Table
-from sklearn_gdlogreg._types import Floats
 
 
 class GDLogisticRegression(BaseGDLogisticRegression):
@@ -264,9 +259,9 @@ class GDLogisticRegression(BaseGDLogisticRegression):
         data = check_training_set(
             self, X, y, sample_weight, not self._knows_columns(warm), offset=offset
         )
-        start = self._continued_start(data) if warm else self._fresh_start(data)
-        self._override_start(start, coef_init, intercept_init)
-        rows, stopper = self._training_rows(data, warm or coef_init is not None)
+        start = starts.continued(self, data) if warm else starts.fresh(self, data)
+        starts.override(start, coef_init, intercept_init, self.fit_intercept)
+        rows, stopper = training_rows(self, data, warm or coef_init is not None)
         n_passes = likely_passes(
             rows, self.learning_rate == "auto", self.max_iter, self.tol
         )
@@ -322,26 +317,24 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             The fitted estimator.
         """
         setting = self._setting()
-        first = vars(self).keys().isdisjoint({"coef_", "intercept_"})
+        first = not starts.has_weights(self)
         data = check_dataset(
             self, X, y, sample_weight, not self._knows_columns(not first), offset=offset
         )
-        data = data.among(self._stream_classes(classes))
-        self._check_classes(data)
+        data = data.among(stream_classes(self, classes))
+        starts.check_classes(self, data)
         rows, constraints = data.weighted(self.class_weight), check_constraints(self)
         if not rows.weights.present.any():
             if first:  # so that the next call needs no classes
                 penalty = Penalty.of(data.shape[1], 0, 0, constraints)
-                start = penalty.project(self._stream_start(data, first))
+                start = penalty.project(starts.of_stream(self, data))
                 self.__dict__.update(model_attributes(start, data))
             return self
         is_auto, seen = self.learning_rate == "auto", getattr(self, "_seen", None)
-        max_iter, tally = (
-            (self.max_iter, Tally.after(seen, rows)) if is_auto else (1, None)
-        )
-        chunk = None
+        max_iter = self.max_iter if is_auto else 1
+        tally, chunk = Tally.after(seen, rows) if is_auto else None, None
         if is_sparse(rows, seen, by_values=is_auto):
-            table, intercept = self._continued_table(data, seen, first)
+            table, intercept = starts.of_sparse_stream(self, data)
             chunk = SparseChunk.of(rows, table, constraints, tally)
             rows, constraints = chunk.rows, chunk.constraints
         n_passes = likely_passes(rows, is_auto, max_iter, self.tol)
@@ -356,7 +349,7 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             if chunk:
                 solution, write = chunk.learn(problem, settings, intercept, limits)
             else:
-                start = self._stream_start(data, first)
+                start = starts.of_stream(self, data)
                 solution, self._seen = learn(
                     problem, seen, settings, start, limits, tally
                 )
@@ -381,108 +374,3 @@ class GDLogisticRegression(BaseGDLogisticRegression):
     def _knows_columns(self, continues: bool) -> bool:
         """Say whether X must match an earlier one. A model set by hand saw none."""
         return continues and hasattr(self, "n_features_in_")
-
-    def _training_rows(
-        self, data: Dataset, has_start: bool
-    ) -> tuple[Rows, EarlyStopper | None]:
-        """Weigh the rows. Those held out for early stopping get a weight of zero."""
-        if not self.early_stopping:
-            return data.weighted(self.class_weight), None
-        data = data.for_strata(by_weight=True)
-        factors = data.class_factors(self.class_weight, np.ones((1, data.shape[0])))
-        rows = np.flatnonzero(data.with_weight & (factors[0] > 0)[data.host_labels])
-        try:
-            train, held_out = train_test_split(
-                rows,
-                test_size=self.validation_fraction,
-                stratify=data.host_labels[rows],
-                random_state=self.random_state,
-            )
-        except ValueError as error:
-            raise ValueError(
-                "early_stopping cannot hold out a stratified validation_fraction of "
-                f"these rows. {error}"
-            ) from error
-        training = data.counts(train)
-        factors = data.class_factors(self.class_weight, training)
-        validation = data.folds(data.counts(held_out), factors)
-        stopper = EarlyStopper(validation, self.n_iter_no_change, has_start)
-        return data.folds(training, factors), stopper
-
-    def _stream_classes(self, classes: Any) -> Any:
-        """Check that `partial_fit` can go on, and return the classes of the stream."""
-        if self.early_stopping:
-            raise ValueError("early_stopping should be False with partial_fit.")
-        if self.class_weight == "balanced":
-            raise ValueError(
-                "class_weight='balanced' needs all the labels, which partial_fit "
-                "lacks. Pass a dict, as from sklearn.utils.compute_class_weight."
-            )
-        if classes is None:
-            if not hasattr(self, "classes_"):
-                raise ValueError(
-                    "classes must be passed on the first call to partial_fit."
-                )
-            return np.asarray(self.classes_)
-        classes, _ = targets.encode_labels(gather(classes))
-        targets.require_two_classes(classes)
-        return classes
-
-    def _stream_start(self, data: Dataset, first: bool) -> Floats:
-        if not first:
-            return self._continued_start(data)
-        if self.learning_rate == "auto":  # no chunk would undo a random start
-            return np.zeros(data.parameter_shape)
-        return self._fresh_start(data)
-
-    def _continued_table(
-        self, data: Dataset, seen: Seen | None, first: bool
-    ) -> tuple[Table, Floats]:
-        """Return a table that has the starting weights, and the starting intercept."""
-        table, dtype = Table.of(seen, data.shape[1]), data.features.dtype
-        if not first and ("coef_" not in vars(self) or table.holds(self.coef_)):
-            shape = data.parameter_shape[1:]
-            return table, np.broadcast_to(self.intercept_, shape) * float(
-                self.fit_intercept
-            )
-        start = self._stream_start(data, first)
-        weights = start[:-1].astype(dtype)
-        is_held = np.array_equal(weights, start[:-1])
-        return table.with_weights(weights if is_held else start[:-1]), start[-1]
-
-    def _check_classes(self, data: Dataset) -> None:
-        classes = np.asarray(getattr(self, "classes_", data.classes)).tolist()
-        if classes != data.classes.tolist():
-            raise ValueError(
-                f"Cannot continue from a model of the classes {classes} with the "
-                f"classes {data.classes.tolist()}. Start a new model."
-            )
-
-    def _continued_start(self, data: Dataset) -> Floats:
-        self._check_classes(data)
-        intercept = self.intercept_ if self.fit_intercept else 0
-        model = Predictor.of(self.coef_, intercept, data.classes, data.shape[1])
-        theta = np.empty(data.parameter_shape)
-        theta[:-1] = _checked_start("coef_", model.coef, theta[:-1].T.shape).T
-        theta[-1] = model.intercept
-        return theta
-
-    def _override_start(self, theta: Floats, coef: Any, intercept: Any) -> None:
-        if coef is not None:
-            theta[:-1] = _checked_start("coef_init", coef, theta[:-1].T.shape).T
-        if intercept is not None:
-            theta[-1] = _checked_start("intercept_init", intercept, theta[-1].shape)
-            if theta[-1].any() and not self.fit_intercept:
-                raise ValueError(
-                    "intercept_init must be 0 when fit_intercept is False."
-                )
-
-
-def _checked_start(name: str, given: Any, shape: tuple[int, ...]) -> Floats:
-    dense = given.toarray() if sparse.issparse(given) else gather(given)
-    values = np.asarray(dense, dtype=np.float64)
-    if shape not in (values.shape, (1, *values.shape)):
-        raise ValueError(f"{name} must have the shape {shape}, got {values.shape}.")
-    if not np.isfinite(values).all():
-        raise ValueError(f"{name} contains NaN or infinity.")
-    return values.reshape(shape)

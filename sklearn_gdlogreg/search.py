@@ -19,7 +19,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn_gdlogreg._descent.solution import Outcome, Solution
 from sklearn_gdlogreg._descent.solve import likely_passes, solve
 from sklearn_gdlogreg._descent.transforms import Problem
-from sklearn_gdlogreg._estimator import advice, parameters
+from sklearn_gdlogreg._estimator import advice, parameters, starts
 from sklearn_gdlogreg._estimator.base import BaseGDLogisticRegression, fitting
 from sklearn_gdlogreg._estimator.callbacks import (
     Task,
@@ -264,7 +264,7 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
         is_tuned = parameters.listed_rates(self.learning_rates) == ["auto"]
         n_passes = likely_passes(rows, is_tuned, self.max_iter, self.tol)
         problem = data.problem(rows, self, n_passes)
-        grid, start = Grid.of(self, problem), self._fresh_start(data)
+        grid, start = Grid.of(self, problem), starts.fresh(self, data)
         cv = check_cv(self.cv, np.arange(2), classifier=True)
         if type(cv) in STRATIFIED and self.scoring == "neg_log_loss" and not params:
             data = data.for_strata(by_weight=False)

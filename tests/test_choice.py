@@ -289,3 +289,9 @@ def test_a_grid_search_hears_a_few_distinct_lines():
 def test_verbose_reports_during_the_search(capsys, settings, line):
     heard(GDLogisticRegressionCV(verbose=4, **settings), *blobs())
     assert re.search(line, capsys.readouterr().out.partition("Cost after")[0])
+
+
+def test_a_search_that_makes_no_update_does_not_explore():
+    search = GDLogisticRegressionCV(max_iter=0, tol=None).fit(*blobs())
+    assert len(search.alphas_) < 20
+    assert not search.coef_.any()

@@ -272,3 +272,13 @@ def test_bad_constraints_are_named_and_change_nothing(settings, cause):
     with pytest.raises(ValueError, match=cause):
         logistic_path(X, y, **settings)
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"), [(list("aab"), "twice"), ([2, 0, 1], "nor in order")]
+)
+def test_a_series_whose_labels_are_unclear_is_refused(labels, message):
+    X, y = blobs(50, 3)
+    model = GDLogisticRegression(penalty_factor=pd.Series([0, 1, 2], labels))
+    with pytest.raises(ValueError, match=message):
+        model.fit(pd.DataFrame(X, columns=list("abc")), y)

@@ -187,3 +187,12 @@ def test_a_mixed_search_keeps_colours_together_and_failures_out_of_view():
     assert [line.get_color() for line in display.lines_] == ["C0", "C0", "C2", "C2"]
     assert display.choice_.get_label() == "chosen: learning_rate=auto, alpha=1"
     assert -2 < display.ax_.get_ylim()[0] < -0.3
+
+
+@pytest.mark.parametrize("name", ["_first", r"$\broken$"])
+def test_a_curve_is_named_as_it_was_given(name):
+    model = GDLogisticRegression().fit(*blobs())
+    display = LossCurveDisplay.from_estimator({name: model})
+    display.figure_.canvas.draw()
+    (shown,) = legend(display)
+    assert name.strip("$") in shown

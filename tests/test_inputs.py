@@ -382,3 +382,10 @@ def test_wide_rows_are_rotated_without_a_copy(dtype, far):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * X.nbytes
+
+
+def test_the_penalty_can_be_read_before_a_bad_c_is_refused():
+    model = GDLogisticRegression(C=0)
+    assert model.penalty == "l2"
+    with pytest.raises(ValueError, match="'C' parameter"):
+        model.fit([[0], [1]], [0, 1])

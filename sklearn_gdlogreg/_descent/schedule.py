@@ -55,7 +55,7 @@ def choose(
     one_pass += 5 * ENTRY_TIME * point.theta.size
     budget = ALWAYS_AFFORDABLE + (PASSES_IN_ADVANCE + n_passes) * one_pass
     for plan, worth in _options(objective, point):
-        sizes = [rows.shape[1]] if plan.rest == "shared" else plan.sizes
+        sizes = plan.all_sizes(rows.shape[1])
         # A softmax under L1 can hardly be certified without a coupled matrix.
         is_vital = plan.is_working_set and len(sizes) < rows.n_outputs
         if not has_room(rows, sizes, 4 if is_vital else 1):
@@ -111,8 +111,7 @@ def _options(objective: Objective, point: Point) -> Iterator[tuple[Plan, float]]
 
 def _pulls(objective: Objective, point: Point, share: float) -> Floats:
     """Return by how much each gradient exceeds a share of the L1 term, standardised."""
-    penalty, gradient = objective.penalty, point.gradient.copy()
-    gradient[:-1] -= objective.columns.mean * gradient[-1]
+    penalty, gradient = objective.penalty, objective.on_centred_columns(point.gradient)
     excess: Floats = np.abs(gradient) - share * penalty.l1
     if penalty.bounds:
         slopes = np.abs(penalty.slope(point.theta, gradient))

@@ -37,8 +37,7 @@ class Resume(NamedTuple):
     def is_large(self) -> bool:
         """Say whether it holds too many numbers to keep several like it."""
         plan, theta = self.state.P.estimate.plan, self.state.point.theta
-        sizes = [len(theta)] if plan.rest == "shared" else plan.sizes
-        return theta.size + sum(n**2 for n in sizes) > 2**20
+        return theta.size + sum(n**2 for n in plan.all_sizes(len(theta))) > 2**20
 
     def under(self, objective: Objective) -> State:
         """Move the state to another penalty, which needs no pass."""

@@ -122,8 +122,7 @@ class Problem:
     def pulls(self, theta: Floats) -> Floats:
         """Return the loss's slope in each weight, less what intercept or bound take."""
         loss = self._loss
-        gradient = loss(self.centred.forward(theta)).gradient
-        gradient[:-1] -= loss.columns.mean * gradient[-1]
+        gradient = loss.on_centred_columns(loss(self.centred.forward(theta)).gradient)
         gradient *= loss.moving
         return loss.penalty.slope(theta, gradient)[:-1]
 

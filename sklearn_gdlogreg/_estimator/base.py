@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_gdlogreg._data.features import Features
@@ -31,7 +30,6 @@ from sklearn_gdlogreg._estimator.targets import check_offset_shape
 from sklearn_gdlogreg._types import Array, Floats
 
 FORMAT_VERSION = 3  # raise it when stored attributes change, and migrate on loading
-RANDOM_START_SCALE = 0.01
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -79,13 +77,6 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
     # scikit-learn's HTML repr describes the parameters only if it has a link.
     _doc_link_module, _doc_link_template = "sklearn_gdlogreg", "#{estimator_name}"
     _known_offset: Any = None  # of the rows that a search has a scorer predict
-
-    def _fresh_start(self, data: Dataset) -> Floats:
-        theta = np.zeros(data.parameter_shape)
-        if self.init == "random":
-            rng = check_random_state(self.random_state)
-            theta[:-1] = rng.normal(0, RANDOM_START_SCALE, theta[:-1].T.shape).T
-        return theta
 
     def _limits(
         self, data: Dataset, task: Task | None, *more: Monitor | None

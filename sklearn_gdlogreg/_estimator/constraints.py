@@ -44,6 +44,11 @@ def _per_feature(model: Any, name: str, given: Any, default: float) -> Floats:
         if not given.index.is_unique:
             raise ValueError(f"{name} names a feature twice.")
         given = given.to_dict()  # a Series by name need not be in the columns' order
+    if hasattr(given, "iloc") and not given.index.is_monotonic_increasing:
+        raise ValueError(
+            f"{name} is a Series whose labels are neither names nor in order. Use "
+            "sort_index(), or to_numpy() if it is in the order of the columns."
+        )
     if isinstance(given, Mapping):
         given = _by_name(model, name, given)
     kind = object if isinstance(given, list | tuple) else None  # which may hold None

@@ -70,6 +70,24 @@ def check_training_set(
     return data
 
 
+def stream_classes(model: Any, classes: Any) -> Any:
+    """Check that `partial_fit` can go on, and return the classes of the stream."""
+    if model.early_stopping:
+        raise ValueError("early_stopping should be False with partial_fit.")
+    if model.class_weight == "balanced":
+        raise ValueError(
+            "class_weight='balanced' needs all the labels, which partial_fit "
+            "lacks. Pass a dict, as from sklearn.utils.compute_class_weight."
+        )
+    if classes is None:
+        if not hasattr(model, "classes_"):
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return np.asarray(model.classes_)
+    classes, _ = targets.encode_labels(gather(classes))
+    targets.require_two_classes(classes)
+    return classes
+
+
 def _is_cuttable(values: Any) -> bool:
     return is_on_dask(values) or hasattr(values, "iloc")
 

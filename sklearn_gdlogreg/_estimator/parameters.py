@@ -161,7 +161,9 @@ def resolve_alpha(alpha: float | None, C: float | None, learning_rate: Any) -> f
     if alpha is not None:
         return float(alpha)
     if C is not None:
-        return 1 / float(C)
+        return (
+            1 / float(C) if C else inf
+        )  # a fit refuses 0, but `penalty` is read first
     return 1.0 if is_auto(learning_rate) else 0.0
 
 

@@ -46,11 +46,8 @@ class Request(NamedTuple):
 
 def evaluate(rows: Rows, theta: Floats, request: Request) -> Sums:
     """Sum over the rows, in this order: loss, dw and db; the probe; the plan."""
-    size = theta.size
-    if plan := request.plan:
-        size += (
-            sum(n**2 for n in plan.sizes) + (plan.rest == "shared") * len(theta) ** 2
-        )
+    sizes = request.plan.all_sizes(len(theta)) if request.plan else ()
+    size = theta.size + sum(n**2 for n in sizes)
     return rows.total(
         partial(_part_sums, theta, request), theta.size // len(theta), size
     )

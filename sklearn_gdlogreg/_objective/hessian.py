@@ -44,6 +44,10 @@ class Plan(NamedTuple):
         sizes = [len(chosen) + 1 for chosen in self.columns]
         return [sum(sizes)] if self.coupled else sizes
 
+    def all_sizes(self, n_columns: int) -> list[int]:
+        """Return those, or the order of a shared matrix."""
+        return [n_columns] if self.rest == "shared" else self.sizes
+
 
 def plan_for(entries: Mask, weigh: Weighing) -> Plan:
     """Ask for one matrix from all rows, over the intercept and the marked weights."""

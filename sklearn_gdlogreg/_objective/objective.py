@@ -169,6 +169,12 @@ class Objective:
         none = 0 * self.penalty.l2
         return replace(self, penalty=Penalty(none, none))
 
+    def on_centred_columns(self, gradient: Floats) -> Floats:
+        """Return a gradient less what the intercept could take from each weight."""
+        centred = gradient.copy()
+        centred[:-1] -= self.columns.mean * gradient[-1]
+        return centred
+
     def endless(self, theta: Floats) -> Mask:
         """Mark the parameters that nothing holds back on their way from zero."""
         lower, upper = self.penalty.bounds or (-np.inf, np.inf)
