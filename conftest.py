@@ -1,5 +1,7 @@
 """Settings for the tests and for the examples in docstrings and docs."""
 
+import os
+
 import matplotlib
 import pytest
 from hypothesis import settings
@@ -20,6 +22,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """Let the shortest fit use the kernels, if that was asked for."""
+    # The processes that run tests side by side must not spin while they wait.
+    os.environ.update(OPENBLAS_THREAD_TIMEOUT="4", OMP_WAIT_POLICY="passive")
     if config.getoption("--always-compile"):
         rows.MIN_COMPILED_TIME = 0
 
