@@ -248,3 +248,13 @@ def test_an_elastic_net_softmax_on_huge_units(seed):
     assert model.converged_
     cost = oracles.objective(model, X * units, y, 1, 0.5)
     assert cost <= oracles.newton_minimum(X, y, 0) * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_sum_of_far_columns_gets_no_large_weights(seed):
+    X, y = blobs(60, 2, seed=seed)
+    X += [2e6, 1e6]
+    model = GDLogisticRegression(alpha=0).fit(np.c_[X, X.sum(axis=1)], y)
+    plain = GDLogisticRegression(alpha=0).fit(X, y)
+    assert model.loss_curve_[-1] == pytest.approx(plain.loss_curve_[-1], rel=1e-6)
+    assert np.abs(model.coef_).max() < 3 * np.abs(plain.coef_).max()

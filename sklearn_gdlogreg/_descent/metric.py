@@ -313,10 +313,7 @@ def grams(objective: Objective, estimate: Estimate) -> list[tuple[Indices, Gram]
     )
     if plan.coupled and k > 1:
         rows, groups = [np.concatenate(rows)], [np.concatenate(groups)]
-    # The gradient is no better than the pass, and damping keeps its rounding small.
-    # A step may run along flat directions to a kink, and lose as many digits.
-    least = 100 * DAMPING if objective.penalty.has_kinks else DAMPING
-    share, found = max(least, objective.rows.epsilon), []
+    shares, found = _damping_shares(objective), []
     for chosen, entries, matrix in zip(rows, groups, estimate.matrices, strict=False):
         if not objective.fit_intercept or objective.fixed_plan:
             moves = objective.moving.take(chosen)
@@ -325,11 +322,28 @@ def grams(objective: Objective, estimate: Estimate) -> list[tuple[Indices, Gram]
                 entries[moves],
                 matrix[np.ix_(moves, moves)],
             )
+        share = shares.take(chosen) if np.ndim(shares) else shares
         damping = share * matrix.diagonal() + objective.flat.take(chosen)
         found.append(
             (entries, Gram(matrix, objective.penalty.l2.take(chosen), damping))
         )
     return found
+
+
+def _damping_shares(objective: Objective) -> Array:
+    """Return the damping, as a share of the diagonal, for all columns or for each.
+
+    It matches the gradient's rounding, so that this moves no weight far.
+    """
+    # A step may run along flat directions to a kink, and lose as many digits.
+    least = 100 * DAMPING if objective.penalty.has_kinks else DAMPING
+    share, origin = max(least, objective.rows.epsilon), objective.rows.view.origin
+    if origin is None:
+        return share
+    # A column far from zero was rounded by more. Past 1e-8 the decrement shows that,
+    # and the exact Hessian takes over.
+    rounding = np.finfo(float).eps * np.abs(origin) * objective.inverse_scale[:, 0]
+    return np.maximum(np.minimum(np.append(rounding, 0), 1e-8), share)
 
 
 def root(
