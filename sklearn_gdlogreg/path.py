@@ -87,7 +87,8 @@ def logistic_path(
     max_iter : int, default=1000
         The most updates for each penalty.
     tol : float or None, default=1e-4
-        As in `GDLogisticRegression`. Each model is certified by itself.
+        As in `GDLogisticRegression`. Each model is certified by itself, and one that
+        fails gives a warning, unless this is None.
 
     Returns
     -------

@@ -196,3 +196,11 @@ def test_a_curve_is_named_as_it_was_given(name):
     display.figure_.canvas.draw()
     (shown,) = legend(display)
     assert name.strip("$") in shown
+
+
+@pytest.mark.parametrize("curve", [[0, 0], [np.inf, 0.7, 0.5]])
+def test_costs_that_no_axis_can_show(curve):
+    model = GDLogisticRegression().fit(*blobs())
+    model.loss_curve_ = np.array(curve, float)
+    low, high = LossCurveDisplay.from_estimator(model).ax_.get_ylim()
+    assert low <= curve[-1] < high < 2

@@ -143,3 +143,18 @@ def test_an_offset_that_leaves_no_loss(rate):
     model.fit([[-10], [10], [20]], [0, 1, 1], offset=[-1e4, 1e4, 1e4])
     assert model.converged_
     assert model.loss_curve_[-1] == model.coef_ == 0
+
+
+def test_a_step_that_lands_on_no_loss():
+    model = GDLogisticRegression().fit([[0], [0]], [0, 1], offset=[-3000, -1000])
+    assert model.converged_
+    assert 1000 < model.intercept_ < 3000
+
+
+def test_a_search_whose_loss_is_far_below_its_penalty():
+    X = [[-2, 2, -6], [14, 2, 0], [-9, -3, 0], [-14, -19, -2], [-1, -5, -2], [17, 9, 2]]
+    y, weights = np.arange(6) % 3, [1, 1, 1, 1e12, 1, 1e12]
+    search = GDLogisticRegressionCV(cv=2, bounds=(None, -5))
+    search.fit(np.divide(X, 10), y, weights, offset=800 * np.eye(3)[y])
+    assert min(curve.min() for curve in search.cv_loss_curves_) >= 0
+    assert_allclose(search.coef_, -5)

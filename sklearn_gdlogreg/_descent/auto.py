@@ -92,6 +92,8 @@ def _update(objective: Objective, state: State, step: Step, tol: float) -> State
         return None
 
     state = state.advanced(step, eta, after, is_ending)
+    if not after.cost:  # so no curvature is left either
+        return state
     if choice and after.estimate:
         return state.refreshed(objective, choice)
     was_misled = eta < 1 and state.P.matrices and state.age >= state.interval * eta

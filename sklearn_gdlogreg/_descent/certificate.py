@@ -57,10 +57,10 @@ def judge(
         if not point.cost or objective(far).cost <= point.cost / 2:
             ray /= np.abs(ray).max()  # or its squares may overflow
             verdict = _separable(ray[:-1] ** 2 * objective.columns.variance)
-            # An offset alone may have left no loss, and nothing is less than that.
-            return (
-                verdict if verdict.outcome or point.cost else Verdict(Outcome.CONVERGED)
-            )
+            if verdict.outcome or point.cost:
+                return verdict
+    if not point.cost:  # as an offset or a bound may leave it, and nothing is less
+        return Verdict(Outcome.CONVERGED)
     if step.decrement > least * (1 if plan.is_complete else MARGIN):
         return Verdict()
     if objective.has_minimum:

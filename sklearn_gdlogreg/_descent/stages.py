@@ -40,11 +40,13 @@ class Resume(NamedTuple):
         return theta.size + sum(n**2 for n in plan.all_sizes(len(theta))) > 2**20
 
     def under(self, objective: Objective) -> State:
-        """Move the state to another penalty, which needs no pass."""
+        """Move the state to another penalty, which seldom needs a pass."""
         penalty, (theta, cost, gradient, *_) = objective.penalty, self.state.point
         change = Penalty(penalty.l1 - self.penalty.l1, penalty.l2 - self.penalty.l2)
         gradient = gradient.copy()
         point = Point(theta, cost + float(change.add_to(gradient, theta)), gradient)
+        if point.cost < DEFAULT_TOL * cost:  # the difference has lost its digits
+            point = objective(theta)
         state = self.state.resumed(objective, point, self.penalty)
         pairs: Pairs = ()
         for s, y, _ in self.state.pairs:

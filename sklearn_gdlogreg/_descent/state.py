@@ -208,7 +208,7 @@ class State(NamedTuple):
 
     def is_stuck(self, step: Step) -> bool:
         """Say whether only rounding is left, or what damping hides from a matrix."""
-        if self.n_idle >= PATIENCE:
+        if self.n_idle >= PATIENCE or not self.point.cost:
             return True
         is_slow = (
             step.decrement > self.decrement / 4

@@ -15,7 +15,7 @@ from sklearn_gdlogreg._types import Floats
 L2_STEP = 4.0  # between penalties. L1 takes its root, as it acts on |w| and not on w².
 NEGLIGIBLE = 1e-4  # a share of the loss
 N_REFINEMENTS = 2
-MAX_STEPS = 100  # to weaker penalties, which spans more than the digits of any column
+MAX_STEPS = 100  # in one direction, which spans more than the digits of any column
 
 
 def step_for(l1_ratio: float) -> float:
@@ -50,7 +50,9 @@ class Explorer:
                 break
             if all(map(self._is_weak_enough, range(len(ratios)))):
                 break
-        while self._alphas[0] < max(limits.values()) and not self._is_strong_enough():
+        for _ in range(MAX_STEPS):
+            if self._alphas[0] >= max(limits.values()) or self._is_strong_enough():
+                break
             if not self._try(self._alphas[0] * step):
                 break
         for _ in range(N_REFINEMENTS):

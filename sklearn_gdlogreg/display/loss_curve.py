@@ -165,11 +165,11 @@ class LossCurveDisplay:
         diverged = self.diverged or [False] * len(self.curves)
         shown = [c[:1] if d else c for c, d in zip(self.curves, diverged, strict=True)]
         shown += [curve for curve in self.validation_curves or () if curve is not None]
-        costs, start = np.concatenate(shown), max(curve[0] for curve in self.curves)
-        low, high = (
-            costs[costs > 0].min(),
-            max(costs.max(), any(diverged) * HEADROOM * start),
-        )
+        costs = np.concatenate(shown)
+        costs = costs[(costs > 0) & (costs < np.inf)]  # which any axis can show
+        costs = costs if len(costs) else np.array([np.finfo(float).eps, 1])
+        start = min(max(curve[0] for curve in self.curves) or np.inf, costs.max())
+        low, high = costs.min(), max(costs.max(), any(diverged) * HEADROOM * start)
         if yscale is None and high > MAX_LINEAR * start:
             yscale = "log"
         before = ax.get_ylim() if ax.lines else (np.inf, 0)
