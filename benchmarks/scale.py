@@ -1,9 +1,11 @@
 """How memory and time grow with the rows, columns, classes and threads."""
 
 import tracemalloc
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from benchmarks import datasets
 from benchmarks.loops import MB, n_bytes
 from benchmarks.measure import Row, best_time, objective
 from sklearn_gdlogreg import GDLogisticRegression
+
+LBFGS_WORK = 10**12  # rows × columns × classes × iterations, which is about a minute
 
 
 def _measured(name: str, X: Any, y: Any) -> Row:
@@ -58,12 +62,13 @@ def classes(folder: Path | None) -> Iterator[Row]:
         model = GDLogisticRegression().fit(X, y)  # loads the kernels
         ours, exact = best_time(partial(model.fit, X, y)), X.astype(float)
         minimum = objective(GDLogisticRegression(tol=1e-5).fit(exact, y), exact, y)
-        theirs = None
+        max_iter = LBFGS_WORK // prod(shape)
         for tol in 10.0 ** -np.arange(3, 8):
-            peer = LogisticRegression(tol=tol, max_iter=10_000)
-            seconds = best_time(partial(peer.fit, X, y))
-            if objective(peer, exact, y) <= minimum * (1 + 1e-4):
-                theirs = seconds
+            peer = LogisticRegression(tol=tol, max_iter=max_iter)
+            with warnings.catch_warnings(action="ignore"):
+                theirs = best_time(partial(peer.fit, X, y))
+            gap = objective(peer, exact, y) / minimum - 1
+            if gap <= 1e-4 or peer.n_iter_[0] >= max_iter:
                 break
         yield {
             "embeddings": "{:,} × {}, {:,} classes".format(*shape),
@@ -71,7 +76,8 @@ def classes(folder: Path | None) -> Iterator[Row]:
             "gap": objective(model, exact, y) / minimum - 1,
             "ours": ours,
             "lbfgs": theirs,
-            "ratio": theirs and theirs / ours,
+            "lbfgs, gap": gap,
+            "ratio": theirs / ours,
         }
 
 

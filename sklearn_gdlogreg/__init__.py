@@ -15,4 +15,4 @@ __all__ = [
     "logistic_path",
     "summarize",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

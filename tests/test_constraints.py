@@ -282,3 +282,10 @@ def test_a_series_whose_labels_are_unclear_is_refused(labels, message):
     model = GDLogisticRegression(penalty_factor=pd.Series([0, 1, 2], labels))
     with pytest.raises(ValueError, match=message):
         model.fit(pd.DataFrame(X, columns=list("abc")), y)
+
+
+def test_a_large_constant_column_that_a_bound_gives_a_weight():
+    X, y = np.full((4, 1), 1e6), np.arange(4) % 2
+    model = GDLogisticRegression(alpha=0, bounds=(None, -5)).fit(np.float32(X), y)
+    assert model.converged_
+    assert oracles.objective(model, X, y, 0, 0) == pytest.approx(np.log(2), rel=1e-5)

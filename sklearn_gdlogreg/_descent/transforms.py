@@ -165,7 +165,10 @@ class Problem:
     def centred(self) -> Transform:
         """Centre the far-off columns, and leave float32 if their sizes need that."""
         columns, dtype = self.columns, self.rows.dtype
-        far = columns.far(self.rows.epsilon) & (columns.variance > 0)
+        has_weight = columns.variance > 0
+        if bounds := self.constraints.bounds:  # which may give a constant column one
+            has_weight |= ((bounds[0] > 0) | (bounds[1] < 0))[:-1]
+        far = columns.far(self.rows.epsilon) & has_weight
         if not far.any() and (dtype is np.float64 or columns.in_range(np.float32)):
             return Transform(self)
         # An origin that X's own type holds is subtracted without rounding.
