@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegressionCV
 from threadpoolctl import threadpool_limits
 
@@ -66,6 +67,9 @@ def _time_peer(setting: Row, name: str, folder: Path | None, answers: Any) -> No
         solver=solver, tol=tol, max_iter=10_000, scoring="neg_log_loss", n_jobs=n_jobs
     )
     X, y = _load(name, folder)
+    # Starting joblib's workers can take longer than the search, and is done only once.
+    with warnings.catch_warnings(action="ignore"):
+        clone(peer).set_params(Cs=1).fit(*datasets.generate(100, 2))
     answers.send("ready")
     with warnings.catch_warnings(action="ignore"), threadpool_limits(n_threads):
         seconds = best_time(partial(peer.fit, X, y), 2)
