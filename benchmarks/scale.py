@@ -19,7 +19,7 @@ from benchmarks.loops import MB, n_bytes
 from benchmarks.measure import Row, best_time, objective
 from sklearn_gdlogreg import GDLogisticRegression
 
-LBFGS_WORK = 10**12  # rows × columns × classes × iterations, which is about a minute
+LBFGS_WORK = 10**12  # rows × columns × classes × iterations, which is a few minutes
 
 
 def _measured(name: str, X: Any, y: Any) -> Row:

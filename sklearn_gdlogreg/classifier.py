@@ -332,7 +332,8 @@ class GDLogisticRegression(BaseGDLogisticRegression):
             return self
         is_auto, seen = self.learning_rate == "auto", getattr(self, "_seen", None)
         max_iter = self.max_iter if is_auto else 1
-        tally, chunk = Tally.after(seen, rows) if is_auto else None, None
+        tally = Tally.after(seen, rows) if is_auto else None
+        chunk = None
         if is_sparse(rows, seen, by_values=is_auto):
             table, intercept = starts.of_sparse_stream(self, data)
             chunk = SparseChunk.of(rows, table, constraints, tally)

@@ -181,10 +181,8 @@ class CompiledMatrix(Matrix):
         """Return the same over some rows and columns."""
         size, scales = len(columns) + 1, np.sqrt(weights, dtype=np.float64)
         step = max(self.block_bytes // 32 // size, 4 * size)
-        A, gram = (
-            np.empty((min(step, len(rows)), size), precision),
-            np.zeros((size, size)),
-        )
+        A = np.empty((min(step, len(rows)), size), precision)
+        gram = np.zeros((size, size))
         for start in range(0, len(rows), step):
             some, own = rows[start : start + step], A[: len(rows) - start]
             _kernels().sweeps.design(self.source, some, scales[start:], columns, own)

@@ -14,9 +14,8 @@ from sklearn_gdlogreg._types import Array, Floats, Indices
 
 MEMORY = 6  # more pairs save few passes, and each costs four sweeps of the weights
 
-Pairs = tuple[
-    tuple[Floats, Floats, Array], ...
-]  # s, y and ρ = 1 / sᵀy, the oldest first
+# s, y and ρ = 1 / sᵀy, the oldest first:
+Pairs = tuple[tuple[Floats, Floats, Array], ...]
 Operator = Callable[[Floats], Floats]
 
 

@@ -67,8 +67,6 @@ class BaseGDLogisticRegression(CallbackSupportMixin, ClassifierMixin, BaseEstima
 
     max_iter: int
     tol: float | None
-    init: str
-    random_state: Any
     verbose: int
     classes_: Array
     coef_: Array

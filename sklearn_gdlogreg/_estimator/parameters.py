@@ -160,10 +160,8 @@ def resolve_alpha(alpha: float | None, C: float | None, learning_rate: Any) -> f
     """Return the penalty: with none given, 1 for "auto" and 0 for a numeric rate."""
     if alpha is not None:
         return float(alpha)
-    if C is not None:
-        return (
-            1 / float(C) if C else inf
-        )  # a fit refuses 0, but `penalty` is read first
+    if C is not None:  # a fit refuses 0, but `penalty` may be read first
+        return 1 / float(C) if C else inf
     return 1.0 if is_auto(learning_rate) else 0.0
 
 
