@@ -63,8 +63,36 @@ def test_a_walk_holds_weights_at_zero_and_leaves_its_face_as_it_was():
     assert end.min() == 0
     assert 5 < np.count_nonzero(end) < 35
     assert_allclose((gradient + H @ (end - x))[end > 0], 0, atol=1e-10)
-    assert left.moves(np.flatnonzero(end), zeros)
+    assert_array_equal(left.moving, end > 0)
     assert_allclose(H @ face.solve(gradient), gradient)
+
+
+def test_a_face_keeps_the_head_of_its_factor(monkeypatch):
+    rng = np.random.default_rng(0)
+    H, gradient, l2 = positive_definite(200, rng), rng.normal(size=200), rng.random(200)
+    order, damping = rng.permutation(200), np.full(200, 0.01)
+    face = active_set.Face(Gram(H, l2, damping), order[:150], damping)
+    monkeypatch.setattr(Gram, "factor", None)
+    for dropped in [], [149], [120, 135, 160], range(150, 200), range(110, 200):
+        kept = np.delete(order, dropped)
+        face = face.towards(np.isin(np.arange(200), kept), kept)
+        expected = np.zeros(200)
+        own = (H + np.diag(l2 + damping))[np.ix_(kept, kept)]
+        expected[kept] = np.linalg.solve(own, gradient[kept])
+        assert_allclose(face.solve(gradient), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_groups", [5, 40])
+def test_a_walk_along_flat_directions_ends_at_the_minimum_of_its_face(n_groups):
+    rng, n = np.random.default_rng(0), 4 * n_groups
+    centring = np.kron(np.eye(n_groups), np.eye(4) - 1 / 4)  # as in a softmax
+    H, zeros = centring @ positive_definite(n, rng) @ centring, np.zeros(n)
+    slope, x = centring @ rng.normal(size=n) + 0.1, rng.random(n)
+    face = active_set.Face(Gram(H, zeros, zeros), np.arange(n), zeros + 1e-9)
+    end, left = face.walk(x, -face.solve(slope), Piece(zeros, zeros + np.inf))
+    assert (end.reshape(-1, 4).min(axis=1) == 0).all()
+    assert_array_equal(left.moving, end > 0)
+    assert_allclose((slope + H @ (end - x))[end > 0], 0, atol=1e-4)
 
 
 def test_a_root_tells_a_faint_direction_from_a_redundant_one():

@@ -5,56 +5,91 @@ linear, so its minimum is one linear solve away.
 """
 
 from copy import copy
-from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
 
 from sklearn_gdlogreg._data.linalg import cholesky_solve
-from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Hessian, Root
+from sklearn_gdlogreg._descent.factors import WEAK, Gram, Hessian, Root
 from sklearn_gdlogreg._objective.penalty import Penalty, Piece
-from sklearn_gdlogreg._types import Floats, Indices
+from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 TINY = np.finfo(float).tiny
 MAX_FACES = 2  # the quadratic is only an estimate, so a new gradient soon helps more
+N_FORESEEN = 16  # holds whose solves share a sweep of the factor
 SOLVES_PER_FACTOR = 4  # about as many holds cost what a new factor does
 SMALL_FACE = 48  # up to here, a factorisation is quicker than the Python of one hold
 
 
 class Face:
-    """The inverse of the Hessian over the `free` entries, less those that it holds."""
+    """The inverse of the Hessian over the `free` entries, less those that it holds.
 
-    def __init__(self, hessian: Hessian, free: Indices, damping: Floats) -> None:
-        self.free, chosen = free, None if len(free) == len(damping) else free
-        self._factor, self.damping = hessian.factor(chosen, damping)
-        self._hessian = hessian
+    `free` is in the order of the factor, and None stands for all entries.
+    """
+
+    def __init__(
+        self,
+        hessian: Hessian,
+        free: Indices | None,
+        damping: Floats,
+        factor: Floats | None = None,
+    ) -> None:
+        if factor is None:
+            factor, damping = hessian.factor(free, damping)
+        self._hessian, self._factor, self.damping = hessian, factor, damping
+        self._free, self._is_whole = (
+            np.arange(len(factor)) if free is None else free,
+            free is None,
+        )
         self._held: list[int] = []
-        self._downdates: Floats = np.empty((0, len(free)))  # a row a held entry
-        self._inverse: Floats | None = None  # its lower triangle, once many are held
+        self._room: Floats = np.empty((0, len(damping)))  # for a downdate of each
+        self._columns: dict[int, Floats] = {}  # of the inverse, before any downdate
+
+    @property
+    def _downdates(self) -> Floats:
+        return self._room[: len(self._held)]
 
     @property
     def has_held(self) -> bool:
         """Say whether a walk has left any of the free entries at a kink."""
         return bool(self._held)
 
-    def solve(self, values: Floats) -> Floats:
-        """Multiply values of the free entries by the inverse."""
-        if not len(values):
-            return values
-        solution = cholesky_solve(self._factor, values)
+    @property
+    def moving(self) -> Mask:
+        """Mark the free entries that are not held."""
+        marks = np.zeros(len(self.damping), bool)
+        marks[self._free] = True
         if self._held:
-            solution -= (self._downdates @ values) @ self._downdates
+            marks[self._held] = False
+        return marks
+
+    def solve(self, values: Floats) -> Floats:
+        """Multiply by the inverse. The entries that do not move get 0."""
+        if self._is_whole:
+            return cholesky_solve(self._factor, values)
+        solution, free = np.zeros(len(values)), self._free
+        if len(free):
+            solution[free] = cholesky_solve(self._factor, values[free])
+        if self._held:
+            downdates = self._downdates
+            solution -= (downdates @ values) @ downdates
             solution[self._held] = 0
         return solution
 
-    def moves(self, wanted: Indices, damping: Floats) -> bool:
-        """Say whether this is the face of just these entries."""
-        if len(wanted) != len(self.free) - len(self._held):
-            return False
-        moving = np.delete(self.free, self._held) if self._held else self.free
-        return bool((moving == wanted).all() and (self.damping == damping).all())
+    def towards(self, wanted: Mask, order: Indices) -> "Face":
+        """Return the face of other entries. Those that lead this factor stay in it."""
+        hessian, old, factor = self._hessian, self._free, None
+        if isinstance(hessian, Gram) and len(order) > 2 * SMALL_FACE:
+            n_kept = int(np.append(wanted[old], False).argmin())
+            rest = wanted.copy()
+            rest[old[:n_kept]] = False
+            tail = order[rest[order]]
+            if n_kept > len(tail):
+                factor = hessian.refactor(self._factor, old, n_kept, tail, self.damping)
+                order = np.concatenate([old[:n_kept], tail])
+        return Face(hessian, order, self.damping, factor)
 
-    def walk(self, x: Floats, move: Floats, piece: Piece) -> tuple[Floats, Self]:
+    def walk(self, x: Floats, move: Floats, piece: Piece) -> tuple[Floats, "Face"]:
         """Go to the minimum, `x + move`, but hold each weight that meets a kink there.
 
         Return where that ends, and the face that is left.
@@ -62,52 +97,72 @@ class Face:
         (low, high), end = piece, x + move
         if not len(closing := ((end < low) | (end > high)).nonzero()[0]):
             return end, self
-        face, x, move = copy(self), x.copy(), move.copy()
-        face._held, downdates = list(self._held), np.empty_like(self._factor, order="C")
-        downdates[: len(self._held)] = self._downdates
+        face, x, move = self._with_room(), x.copy(), move.copy()
         while len(closing):
             kinks = np.minimum(np.maximum(end, low), high).take(closing)
             times = (kinks - x.take(closing)) / move.take(closing)
             soonest = times.argmin()
             first, time = int(closing[soonest]), max(times[soonest], 0)
+            if first not in face._columns:
+                face._solve_for(
+                    [first, *closing[times.argsort()[:N_FORESEEN]].tolist()]
+                )
+            if (response := face._hold(first)) is None:
+                moving, order = face.moving, face._free
+                face = face.towards(moving, order[moving[order]])._with_room()
+                continue
             x += time * move
             move *= 1 - time
-            move -= move[first] * face._hold(first, downdates)
+            move -= move[first] * response
             x[first], move[first] = kinks[soonest], 0
             end = x + move
             closing = ((end < low) | (end > high)).nonzero()[0]
         return end, face
 
-    def _hold(self, entry: int, downdates: Floats) -> Floats:
-        """Fix one more entry, and return how the others move as it moves by 1."""
-        n_held, whole = len(self._held), self._column(entry)
-        column: Floats = whole - self._downdates[:, entry] @ self._downdates
+    def _with_room(self) -> "Face":
+        """Return a copy that can hold all its entries."""
+        face = copy(self)
+        face._held = list(self._held)
+        face._room = np.empty((len(self._factor), len(self.damping)))
+        face._room[: len(self._held)] = self._downdates
+        return face
+
+    def _hold(self, entry: int) -> Floats | None:
+        """Fix one more entry, and return how the others move as it moves by 1.
+
+        Where cancellation takes the digits of that, it needs a new factor instead.
+        """
+        n_held, whole, downdates = (
+            len(self._held),
+            self._columns[entry],
+            self._downdates,
+        )
+        column: Floats = whole - downdates[:, entry] @ downdates
         if n_held and not column[entry] > WEAK * whole[entry]:
-            # Cancellation took the digits. Factor anew, with the held entries rigid.
-            rigid = self.damping.copy()
-            held = self.free[self._held]
-            rigid[held] += (self._hessian.diagonal[held] + rigid[held]) / DAMPING**2
-            self._factor, self._inverse = (
-                self._hessian.factor(self.free, rigid)[0],
-                None,
-            )
-            column, downdates[:n_held] = self._column(entry), 0
+            return None
         column[self._held] = 0
         column[entry] = pivot = max(column[entry], TINY)
-        downdates[n_held] = column / pivot**0.5
+        self._room[n_held] = column / pivot**0.5
         self._held.append(entry)
-        self._downdates = downdates[: n_held + 1]
         response: Floats = column / pivot
         return response
 
-    def _column(self, entry: int) -> Floats:
-        """Return one column of the inverse, before any downdate."""
-        size = len(self._factor)
-        if self._inverse is None and len(self._held) * 8 * SOLVES_PER_FACTOR >= size:
-            self._inverse = lapack.dpotri(self._factor, lower=1)[0]
-        if (inverse := self._inverse) is not None:
-            return np.concatenate([inverse[entry, :entry], inverse[entry:, entry]])
-        return cholesky_solve(self._factor, np.eye(1, size, entry)[0])
+    def _solve_for(self, entries: list[int]) -> None:
+        """Find columns of the inverse. Many at once take little longer than one."""
+        new = sorted(set(entries) - self._columns.keys())
+        units = (self._free == np.array(new)[:, None]).astype(float)
+        columns = np.zeros((len(new), len(self.damping)))
+        columns[:, self._free] = lapack.dpotrs(self._factor, units.T, lower=1)[0].T
+        self._columns.update(zip(new, columns, strict=True))
+
+
+def _firmest_first(wanted: Mask, x: Floats, piece: Piece, hessian: Hessian) -> Indices:
+    """List those near a kink last, so that a factor loses little as they leave."""
+    order = wanted.nonzero()[0]
+    if len(order) > 2 * SMALL_FACE:
+        firmness = np.minimum(x - piece.low, piece.high - x) ** 2 * hessian.diagonal
+        order = order[np.argsort(-firmness[order], kind="stable")]
+    return order
 
 
 def minimise(
@@ -120,10 +175,11 @@ def minimise(
 ) -> tuple[Floats, Face]:
     """Lower `gᵀδ + δᵀ(H + damping)δ/2 + l1·|start + δ|`, and return `start + δ`.
 
-    The face of an earlier call saves a factorisation, if it is still the right one.
+    The face of an earlier call saves a factorisation, or most of one.
     """
-    x, slope = start.copy(), kinks.slope(start, gradient)
+    x, slope = start, kinks.slope(start, gradient)
     is_exact = isinstance(hessian, Root)
+    face = face if face and (face.damping == damping).all() else None
 
     def reached(face: Face) -> Floats:
         return gradient + hessian.times(x - start) + face.damping * (x - start)
@@ -132,23 +188,25 @@ def minimise(
     for _ in range(MAX_FACES * (4 if is_exact else 1)):
         piece = kinks.piece(np.where(x, x, -slope))
         wanted = ~at_kink | (slope != 0)
+        order = _firmest_first(wanted, x, piece, hessian)
         while True:
-            if not (face and face.moves(wanted.nonzero()[0], damping)):
-                face = Face(hessian, wanted.nonzero()[0], damping)
-            free = face.free
-            move = -face.solve(own := slope[free])
-            turned_back = free[at_kink[free] & (own * move > 0)]
-            if len(turned_back) <= SOLVES_PER_FACTOR * (len(free) > SMALL_FACE):
+            if not face:
+                face = Face(hessian, order, damping)
+            elif np.count_nonzero(face.moving != wanted):
+                face = face.towards(wanted, order)
+            move = -face.solve(slope)
+            turned_back = (at_kink & (slope * move > 0)).nonzero()[0]
+            if len(turned_back) <= SOLVES_PER_FACTOR * (len(order) > SMALL_FACE):
                 break
             wanted[turned_back] = False
-        x[free], face = face.walk(x[free], move, piece.take(free))
+            order = order[wanted[order]]
+        x, face = face.walk(x, move, piece)
         while is_exact and face.has_held:
             # A flat direction may have made the move far larger than what is left of
             # it. So solve for that rounding, on the face that remains.
-            free = np.flatnonzero(~kinks.at_kink(x))
-            face = Face(hessian, free, damping)
-            move = -face.solve(kinks.slope(x, reached(face))[free])
-            x[free], face = face.walk(x[free], move, kinks.piece(x).take(free))
+            face = Face(hessian, np.flatnonzero(~kinks.at_kink(x)), damping)
+            move = -face.solve(kinks.slope(x, reached(face)))
+            x, face = face.walk(x, move, kinks.piece(x))
         if not np.count_nonzero(at_kink := kinks.at_kink(x)):
             break
         slope = kinks.slope(x, reached(face))

@@ -265,8 +265,7 @@ def _slope_left(part: MatrixPart, point: Point, move: Floats) -> Floats:
     if kinks:
         left = kinks.slope(kinks.moved(point.theta.take(entries), move), left)
     # A second solve removes what damping left, unless damping outweighs H there.
-    again: Floats = np.zeros(len(entries))
-    again[face.free] = face.solve(left[face.free])
+    again = face.solve(left)
     return np.where(again == 0, left, face.damping * again)
 
 

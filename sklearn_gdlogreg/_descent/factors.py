@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import blas
 
 from sklearn_gdlogreg._data.linalg import cholesky
 from sklearn_gdlogreg._types import Floats, Indices, Mask
@@ -69,6 +70,28 @@ class Gram(NamedTuple):
                 break
             damping = 100 * damping
         return factor, damping
+
+    def refactor(
+        self, factor: Floats, old: Indices, n_kept: int, tail: Indices, damping: Floats
+    ) -> Floats | None:
+        """Return the factor of `old[:n_kept]` and then `tail`, from that of `old`.
+
+        The first columns of a Cholesky factor do not depend on the entries after them.
+        """
+        places = np.full(len(damping), -1)
+        places[old] = np.arange(len(old))
+        rows, lines = places[tail], self.matrix.take(tail, 0)
+        below = factor.T[:n_kept].take(rows, 1).T
+        if len(new := (rows < 0).nonzero()[0]):
+            solved = blas.dtrsm(1.0, factor, lines[new].take(old, 1).T, lower=1)
+            below[new] = solved[:n_kept].T
+        rest = lines.take(tail, 1) - below @ below.T
+        rest.reshape(-1)[:: len(tail) + 1] += (self.l2 + damping)[tail]
+        corner, failed = cholesky(rest)
+        found = np.empty((n_kept + len(tail),) * 2, order="F")
+        found[:n_kept, :n_kept] = factor[:n_kept, :n_kept]
+        found[n_kept:, :n_kept], found[n_kept:, n_kept:] = below, corner
+        return None if failed else found
 
 
 class Root(NamedTuple):

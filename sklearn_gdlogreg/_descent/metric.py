@@ -175,20 +175,15 @@ class MatrixPart(NamedTuple):
             entries,
             hessian,
             None,
-            Face(hessian, np.arange(len(entries)), hessian.damping),
+            Face(hessian, None, hessian.damping),
         )
 
     def solve(self, gradient: Floats, out: Floats) -> None:
         """Add `P·gradient`."""
-        if not self.face:
-            return
-        free, values = self.face.free, gradient.take(self.entries)
-        if not self.kinks:
-            out.ravel()[self.entries] += self.face.solve(
-                self.hessian.informative(values)
-            )
-        else:
-            out.ravel()[self.entries[free]] += self.face.solve(values[free])
+        if self.face:
+            values = gradient.take(self.entries)
+            values = values if self.kinks else self.hessian.informative(values)
+            out.ravel()[self.entries] += self.face.solve(values)
 
     def proximal(
         self, theta: Floats, gradient: Floats, floor: Floats, out: Floats
@@ -207,9 +202,11 @@ class MatrixPart(NamedTuple):
     def walk(self, theta: Floats, move: Floats, piece: Piece, out: Floats) -> None:
         """Add the difference that holding weights at kinks makes, to others too."""
         assert self.face
-        free = self.entries[self.face.free]
-        x, step = theta.take(free), move.take(free)
-        out.ravel()[free] += x + step - self.face.walk(x, step, piece.take(free))[0]
+        entries = self.entries
+        x, step = theta.take(entries), move.take(entries) * self.face.moving
+        out.ravel()[entries] += (
+            x + step - self.face.walk(x, step, piece.take(entries))[0]
+        )
 
 
 @dataclass(frozen=True)

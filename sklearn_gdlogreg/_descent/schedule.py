@@ -66,7 +66,8 @@ def choose(
             if n_passes == inf:
                 plan = plan._replace(share=inf)
             elif plan.share < 1:
-                afforded = max(1, budget / time) if plan.coupled else inf
+                # A larger sample is paid for at each estimate, and several will follow.
+                afforded = max(1, budget / 4 / time) if plan.coupled else inf
                 plan = plan._replace(share=min(effort, afforded) * plan.share)
             if (
                 price
