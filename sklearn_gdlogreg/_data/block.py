@@ -127,6 +127,17 @@ class Block:
             offset=None if offset is None else offset[:, start:stop],
         )
 
+    def picked(self, rows: Array) -> Self:
+        """Return a copy of some rows."""
+        xp, weights, offset = self.stored.xp, self.all_weights, self.offset
+        return replace(
+            self,
+            stored=self.stored.take(rows),
+            labels=xp.take(self.labels, rows),
+            all_weights=None if weights is None else xp.take(weights, rows, axis=1),
+            offset=None if offset is None else xp.take(offset, rows, axis=1),
+        )
+
     @cached_property
     def signs(self) -> Array:
         """Return -1 for rows of the positive class and 1 for the others."""

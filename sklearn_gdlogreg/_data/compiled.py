@@ -157,7 +157,9 @@ class CompiledMatrix(Matrix):
         weights = np.empty((1, 0)) if weights is None else weights
         totals, (first, second) = self._zeros(2, len(weights))
         weights = np.ascontiguousarray(weights, self.dtype)
-        _kernels().sweeps.moments(self.source, weights, totals)
+        sweeps = _kernels().sweeps
+        sweep = sweeps.moments if len(weights) > 1 else sweeps.moments_of_one
+        sweep(self.source, weights, totals)
         return first, second
 
     def backward(self, values: Array) -> Array:

@@ -237,23 +237,14 @@ class LocalRows(Rows):
 
     def sample(self, n_rows: int) -> Rows | None:
         """Return so many evenly spread rows, if they hold every class."""
-        whole = self.whole
         if self.is_on_device:
             return None
-        rows = spread(n_rows, self.shape[0])
-        labels, weights = whole.labels[rows], whole.weights
-        weights = None if weights is None else weights[:, rows]
-        totals = np.bincount(
-            labels, None if weights is None else weights[0], self.n_classes
-        )
+        block = self.whole.picked(spread(n_rows, self.shape[0]))
+        weights = None if block.weights is None else block.weights[0]
+        totals = np.bincount(block.labels, weights, self.n_classes)
         summary = Weights.of(totals[None, :].astype(float), *self.weights[1:3])
-        if (summary.present != self.weights.present).any():
-            return None
-        view = self.view._replace(folds=slice(None))
-        offset = None if whole.offset is None else whole.offset[:, rows]
-        X = whole.stored.take(rows)
-        block = Block(X, labels, weights, self.n_classes, view, offset)
-        return LocalRows.of(block, summary)
+        is_whole = (summary.present == self.weights.present).all()
+        return LocalRows.of(block, summary) if is_whole else None
 
     def _n_parts(self, n_outputs: int, size: int) -> float:
         """Choose from the shapes alone, so that the sum is the same on any machine."""

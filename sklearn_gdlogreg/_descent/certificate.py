@@ -66,9 +66,7 @@ def judge(
     if objective.has_minimum:
         # One more step of a complete P finds the weights that end at kinks.
         waits = plan.is_complete and objective.penalty.has_kinks and not point.probe
-        if not waits and gap_by_penalty(objective, point, step) <= goal(
-            objective, point.cost, tol
-        ):
+        if not waits and _by_penalty(objective, point, step, tol):
             return Verdict(Outcome.CONVERGED)
     elif objective.penalty.has_strength and not plan.is_complete:
         if (verdict := _by_penalty_and_newton(objective, point, tol)).outcome:
@@ -100,6 +98,16 @@ def judge_last(objective: Objective, point: Point, step: Step, tol: float) -> Ve
 def _probed(objective: Objective, point: Point, step: Step, tol: float) -> Point:
     end = objective.penalty.moved(point.theta, step.move)
     return objective(end, probe=probe(objective, step.move, tol))
+
+
+def _by_penalty(objective: Objective, point: Point, step: Step, tol: float) -> bool:
+    """Bound the gap by the penalty. The intercept has none, so P stands in for it."""
+    slope, intercept = _centred(objective, point)
+    gap, allowed = _gap_of(objective, point, slope, 0), goal(objective, point.cost, tol)
+    if not gap <= allowed:
+        return False
+    decrement = abs(float(np.vdot(intercept, step.metric(intercept))))
+    return bool(gap**0.5 + (decrement / 2) ** 0.5 <= allowed**0.5)
 
 
 def _by_penalty_and_newton(objective: Objective, point: Point, tol: float) -> Verdict:
@@ -227,15 +235,6 @@ def probe(objective: Objective, move: Floats, tol: float) -> Probe:
     far = min(1 / 2, max(tol, DEFAULT_TOL) ** 0.5) if is_read else 1 / 2
     # A class is ruled out once it adds nothing to the cost at the default `tol`.
     return Probe(move, far, DEFAULT_TOL**2, objective.rows.weights.present[0])
-
-
-def gap_by_penalty(objective: Objective, point: Point, step: Step) -> float:
-    """Bound the gap by the penalty. The intercept has none, so P stands in for it."""
-    slope, intercept = _centred(objective, point)
-    decrement = abs(float(np.vdot(intercept, step.metric(intercept))))
-    return (
-        float(_gap_of(objective, point, slope, 0) ** 0.5 + (decrement / 2) ** 0.5) ** 2
-    )
 
 
 def gap_left(objective: Objective, point: Point, step: Step) -> float:

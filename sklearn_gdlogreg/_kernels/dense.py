@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_gdlogreg._kernels.jit import loop
+from sklearn_gdlogreg._kernels.jit import formula, loop
 from sklearn_gdlogreg._kernels.machine import fortran, memory_at
 from sklearn_gdlogreg._types import Floats
 
@@ -153,3 +153,32 @@ def backward(
     for k in range(len(total)):
         for j in range(X.n_columns):
             total[k, j] += spare[k, j]
+
+
+@formula
+def _square(x: float) -> float:
+    """Square before any weight applies, so that an overflow shows as in NumPy."""
+    return x * x
+
+
+def add_powers(X: Dense, tile: Tile, weights: Floats, totals: Floats) -> None:
+    """Add the weighted sums of the rows and of their squares, for one output."""
+    A, last = memory_at(tile.address, weights), tile.n_lines - 1
+    first, second, zero = totals[0, 0], totals[1, 0], weights.dtype.type(0)
+    for line in range(0 if X.by_rows else tile.n_lines):
+        plain = squared = zero
+        for i in range(tile.length):
+            x = A[line * tile.step + i]
+            plain, squared = plain + weights[i] * x, squared + weights[i] * _square(x)
+        first[line] += plain
+        second[line] += squared
+    for a in range(0, tile.n_lines * X.by_rows, 4):  # the totals are written less often
+        lines = a, min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        scales = weights[a], weights[a + 1], weights[a + 2], weights[a + 3]
+        for j in range(tile.length):
+            plain = squared = zero
+            for i in range(4):
+                x = A[lines[i] * tile.step + j]
+                plain, squared = plain + scales[i] * x, squared + scales[i] * _square(x)
+            first[j] += plain
+            second[j] += squared

@@ -111,3 +111,14 @@ def backward(
             n_added = add_vectors(total, x, row, rows, total)
             for k in range(n_added, n_outputs):
                 total[j, k] += x * row[0, k]
+
+
+def add_powers(X: Sparse, tile: Tile, weights: Floats, totals: Floats) -> None:
+    """Add the weighted sums of the rows and of their squares, for one output."""
+    stored, columns, ends, origin, _ = X
+    for i in range(tile.n_rows):
+        weight = weights[i]
+        for at in entries(ends, tile.start + i):
+            j = np.uintp(columns[at])
+            totals[0, j, 0] += weight * entry(stored[at], j, origin, False)
+            totals[1, j, 0] += weight * entry(stored[at], j, origin, True)

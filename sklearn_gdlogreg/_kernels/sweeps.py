@@ -8,7 +8,13 @@ from sklearn_gdlogreg._formulas import chance, draw
 from sklearn_gdlogreg._kernels.dense import Dense
 from sklearn_gdlogreg._kernels.jit import formula, kernel
 from sklearn_gdlogreg._kernels.sparse import Sparse, entries, entry
-from sklearn_gdlogreg._kernels.tiles import backward, forward, make_room, read
+from sklearn_gdlogreg._kernels.tiles import (
+    add_powers,
+    backward,
+    forward,
+    make_room,
+    read,
+)
 from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 for function in chance, draw:
@@ -17,17 +23,30 @@ for function in chance, draw:
 
 @kernel
 def moments(X: Any, weights: Floats, totals: Floats) -> None:
-    """Add `Σ weight·x` and `Σ weight·x²` into two totals. Empty weights stand for 1."""
+    """Add `Σ weight·x` and `Σ weight·x²` into two totals."""
     n_tile, room, spare = make_room(X, len(weights), weights.dtype)
     values = np.empty((len(weights), n_tile), weights.dtype)
     for start in range(0, X.n_rows, n_tile):
         n = min(n_tile, X.n_rows - start)
         for k in range(len(weights)):
             for i in range(n):
-                values[k, i] = weights[k, np.uintp(start + i)] if weights.size else 1
+                values[k, i] = weights[k, np.uintp(start + i)]
         for power in range(2):
             tile = read(X, start, n, power == 1, room)
             backward(X, tile, values, spare, totals[power], None)
+
+
+@kernel
+def moments_of_one(X: Any, weights: Floats, totals: Floats) -> None:
+    """Do the same in a single sweep, for one output. Empty weights stand for 1."""
+    n_tile, room, _ = make_room(X, 1, weights.dtype)
+    values = np.empty((1, n_tile + 3), weights.dtype)[0]  # rows are taken by fours
+    for start in range(0, X.n_rows, n_tile):
+        n = min(n_tile, X.n_rows - start)
+        for i in range(n):
+            values[i] = weights[0, np.uintp(start + i)] if weights.size else 1
+        values[n] = values[n + 1] = values[n + 2] = 0
+        add_powers(X, read(X, start, n, np.bool_(False), room), values, totals)
 
 
 @kernel

@@ -16,7 +16,9 @@ def _loss(block: Block, theta: Floats, fold: int, ceiling: float) -> Floats:
     (held_out,) = block.stored.xp.nonzero(block.weights[fold, :])
     if not held_out.shape[0]:
         return np.zeros(theta.shape[1])
-    block = block.rows(int(held_out[0]), int(held_out[-1]) + 1)
+    start, stop = int(held_out[0]), int(held_out[-1]) + 1
+    is_run = stop - start <= 2 * held_out.shape[0]
+    block = block.rows(start, stop) if is_run else block.picked(held_out)
     X = block.read()
     loss, _ = loss_and_residuals(X, scores_of(X, theta, block.offset), block)
     loss = X.xp.minimum(loss, X.filled(ceiling))
