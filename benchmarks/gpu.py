@@ -3,6 +3,7 @@
 This needs only PyTorch beside the package: `python -m benchmarks gpu`.
 """
 
+import math
 import os
 import time
 import warnings
@@ -123,7 +124,8 @@ def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
 def _race(X: Any, y: Any) -> Row:
     minimum = _cost(X, y, _ours(X.double(), y))
     goal = minimum * (1 + ACCURACY)
-    _ours(X, y)  # loads the libraries' kernels
+    _, intercept = _ours(X, y)  # these load the libraries and their kernels
+    _pytorch(X, y, len(intercept), math.inf)
     ours, model = _timed(partial(_ours, X, y))
     pytorch, has_reached = _timed(partial(_pytorch, X, y, len(model[1]), goal))
     row: Row = {

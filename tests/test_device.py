@@ -5,6 +5,7 @@ CuPy are tested where they are installed, on CUDA if there is one.
 """
 
 import pickle
+from itertools import product
 
 import array_api_strict as strict
 import numpy as np
@@ -30,11 +31,19 @@ def put(request):
     return lambda values: torch.asarray(values, device=where)
 
 
+@pytest.fixture
+def same_steps(monkeypatch):
+    """Let a GPU take the host's steps. It would else estimate P at other times."""
+    monkeypatch.setattr("sklearn_gdlogreg._data.rows.GPU_CALL_TIME", 0)
+
+
+@pytest.mark.usefixtures("same_steps")
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_scorecard_and_a_table(put, n_classes):
     assert_studies_agree(put, lambda a: np.asarray(device.to_host(a)), n_classes)
 
 
+@pytest.mark.usefixtures("same_steps")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize(
@@ -79,6 +88,18 @@ def test_gives_the_numpy_model(put, n_classes, dtype, settings, monkeypatch):
         )
     assert model.score(there, put(y)) == pytest.approx(expected.score(X, y), abs=1e-3)
     assert type(there).__module__.split(".")[0].encode() not in pickle.dumps(model)
+
+
+def test_a_pass_makes_as_many_transfers_in_any_number_of_blocks(put, monkeypatch):
+    X, y = map(put, blobs(4000, 6))
+    transfers, to_host, counts = [], device.to_host, []
+    monkeypatch.setattr(device, "to_host", lambda v: transfers.append(1) or to_host(v))
+    for block_bytes, max_iter in product((2**30, 2**15), (1, 2)):
+        monkeypatch.setattr(device.DeviceMatrix, "block_bytes", block_bytes)
+        transfers.clear()
+        GDLogisticRegression(0.1, max_iter=max_iter, tol=None).fit(X, y)
+        counts.append(len(transfers))
+    assert np.diff(counts)[::2].tolist() == [3, 3]
 
 
 def test_offsets_integers_and_a_diagonal(put):

@@ -141,6 +141,7 @@ def test_a_search_and_a_path(put, monkeypatch):
 
 @pytest.mark.parametrize(("shape", "expected"), [("full", 3), ("shared", 2)])
 def test_an_iteration_returns_only_a_few_scalars(put, shape, expected, monkeypatch):
+    monkeypatch.setattr("sklearn_gdlogreg._data.rows.GPU_CALL_TIME", 0)  # no new P
     X, y = map(put, blobs(*SHAPES[shape]))
     sizes, to_host, counts = [], device.to_host, []
     monkeypatch.setattr(

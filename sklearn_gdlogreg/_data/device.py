@@ -54,15 +54,11 @@ class DeviceMatrix(Matrix):
 
     def place(self, values: Array, dtype: Any = None) -> Array:
         """Put values where this matrix is, by default in its precision."""
-        if isinstance(values, np.ndarray):
-            values = np.require(
-                values, requirements=["C", "W"]
-            )  # as PyTorch needs them
         dtype = self.dtype if dtype is None else dtype
-        if array_api_compat.is_array_api_obj(values) and not isinstance(
-            values, np.ndarray
-        ):
-            return self.xp.astype(values, dtype, copy=False)
+        if isinstance(values, type(self.X)):
+            return values if values.dtype == dtype else self.xp.astype(values, dtype)
+        if isinstance(values, np.ndarray):  # PyTorch needs it contiguous and writable
+            values = np.require(values, requirements=["C", "W"])
         return self.xp.asarray(values, dtype=dtype, device=self.device)
 
     def is_beside(self, values: Array) -> bool:

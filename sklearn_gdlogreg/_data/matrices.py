@@ -74,6 +74,10 @@ class Matrix:
         """Put values where this matrix is, by default in its precision."""
         return np.asarray(values, dtype or self.dtype)
 
+    def widened(self, values: Array) -> Array:
+        """Return sums in float64, to add those of more blocks to."""
+        return self.place(values, self.xp.float64)
+
     def fetch(self, values: Array) -> Floats:
         """Bring a small result back as float64 NumPy."""
         return np.asarray(values, np.float64)

@@ -52,8 +52,8 @@ class Resident(NDArrayOperatorsMixin):
     def _operand(self, value: Any) -> Any:
         if isinstance(value, Resident):
             return value.on_device
-        if np.size(value) == 1 and np.ndim(value) <= self.ndim:
-            return float(np.asarray(value).item())  # which needs no transfer
+        if (value := np.asarray(value)).size == 1 and value.ndim <= self.ndim:
+            return float(value.item())  # which needs no transfer
         return self._upload(value)
 
     def _upload(self, value: Any) -> Array:
@@ -208,7 +208,7 @@ def _solve_triangular(factor: Array, values: Array, lower: bool = True) -> Array
 
 @linalg.add_multiple.register
 def _(total: Resident, amount: Any, vector: Any) -> Any:
-    total += amount * vector
+    total.on_device += total._operand(amount) * total._operand(vector)
     return total
 
 

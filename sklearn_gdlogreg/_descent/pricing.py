@@ -41,8 +41,9 @@ def priced(
     whole, drawing = per_row * n_rows + fixed, 2 * ENTRY_TIME * n_rows
     if n_sampled >= n_rows or whole <= (3 * (time + drawing) + one_pass) / 2:
         return plan, whole  # a sample would save too little
-    # More rows save whole passes, so they are worth half of one.
-    n_sampled = max(n_sampled, min(one_pass / 2 / per_row, n_rows / 16))
+    # More rows save whole passes, so they are worth half of one, up to an error of 3%.
+    n_useful = min(one_pass / 2 / per_row, n_rows / 16, 1000 * max(sizes))
+    n_sampled = max(n_sampled, n_useful)
     return plan._replace(share=n_sampled / n_rows), time
 
 

@@ -76,6 +76,8 @@ def choose(
                 and outweighs_rounding(objective, max(sizes))
             ):
                 plan = plan._replace(is_single=True)
+            if plan.rest == "shared" and rows.launch_time:
+                price *= 2  # a GPU finds eigenvectors hardly faster than a CPU
             return Choice(
                 plan,
                 price / (worth if plan.has_factor else 1) + 2 * (plan.rest != "frozen"),

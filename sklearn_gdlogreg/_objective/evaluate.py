@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_gdlogreg._data.block import Block
-from sklearn_gdlogreg._data.compiled import CompiledMatrix
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Rows, Sums, add
 from sklearn_gdlogreg._data.sampling import Standard
@@ -57,9 +56,10 @@ def _part_sums(theta: Floats, request: Request, part: Block) -> Sums:
     """Go forward and backward through each block while it is in cache."""
     _, _, plan, standard = request
     total: Sums = ()
-    kept = []
-    for X, block in part.pieces(theta.size // len(theta)):
-        sweep = _fused if isinstance(X, CompiledMatrix) else _on_arrays
+    kept, sweep, pieces = [], _fused, part.pieces(theta.size // len(theta))
+    if not part.compiled:
+        sweep, (theta, request) = _on_arrays, _beside(part, theta, request)
+    for X, block in pieces:
         sums, curvatures = sweep(X, block, theta, request)
         if plan and curvatures:
             if plan.rest != "frozen":
@@ -67,9 +67,21 @@ def _part_sums(theta: Floats, request: Request, part: Block) -> Sums:
             if plan.columns:
                 kept.append(curvatures)
         total = add(total, sums) if total else sums
-    if plan and kept:
-        total += gram.matrices(part, kept, plan, standard)
-    return total
+    matrices = gram.matrices(part, kept, plan, standard) if plan and kept else ()
+    return *map(part.stored.fetch, total), *matrices
+
+
+def _beside(part: Block, theta: Floats, request: Request) -> tuple[Array, Request]:
+    """Send the parameters to the rows once, as a device waits at each transfer."""
+    X, probe = part.stored, request.probe
+    dtype = X.native(part.view.dtype)
+    if probe:
+        move, present = probe.move[:, None], probe.present[-theta.shape[-1] :]
+        probe = probe._replace(
+            move=X.place(move, dtype), present=X.place(present, dtype)
+        )
+        request = request._replace(probe=probe)
+    return X.place(theta, dtype), request
 
 
 def _fused(X: Any, block: Block, theta: Floats, request: Request) -> Swept:
@@ -106,14 +118,14 @@ def _loss_and_gradient(
         residuals *= weights[:, None, :]
     residuals = X.reshape(residuals, (-1, X.shape[0]))
     sums = X.row_sums(loss), X.backward(residuals), X.row_sums(residuals)
-    return tuple(map(X.fetch, sums))
+    return tuple(map(X.widened, sums))
 
 
 def _probe(X: Matrix, block: Block, scores: Array, probe: Probe) -> Sums:
     after = margins(X, scores, block)[0, ...]
-    moves = margins(X, scores_of(X, probe.move[:, None]), block)[0, ...]
+    moves = margins(X, scores_of(X, probe.move), block)[0, ...]
     found = list(probed(after, moves, probe.limits(X)))
     if block.weights is not None:
         found = [marks & (block.weights > 0) for marks in found]
-    present = probe.present[-after.shape[0] :]
-    return (np.array([X.fetch(X.row_sums(X.place(m))) @ present for m in found]),)
+    counts = [X.row_sums(X.place(marks)) @ probe.present for marks in found]
+    return (X.widened(X.xp.stack(counts)),)

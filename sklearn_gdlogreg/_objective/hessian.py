@@ -120,7 +120,7 @@ def moments(X: Matrix, block: Block, weights: Array, plan: Plan) -> Sums:
         second = X.gram(X.xp.sum(weights, axis=0), block.view.dtype)
     else:
         first, second = X.moments(weights)
-    return tuple(map(X.fetch, (X.row_sums(weights), first, second)))
+    return tuple(map(X.widened, (X.row_sums(weights), first, second)))
 
 
 def _along(X: Matrix, block: Block, theta: Floats, V: Floats, weigh: Weighing) -> Sums:

@@ -14,7 +14,7 @@ from sklearn_gdlogreg._types import Array, Floats
 
 def scores_of(X: Matrix, theta: Floats, offset: Array | None = None) -> Array:
     """Return `X w + b + offset` for parameters (columns + 1, models, outputs)."""
-    stacked = X.place(theta.reshape(len(theta), -1))
+    stacked = X.reshape(X.place(theta), (theta.shape[0], -1))
     scores = X.forward(stacked[:-1, :])
     scores += stacked[-1, :, None]
     scores = X.reshape(scores, (*theta.shape[1:], X.shape[0]))
