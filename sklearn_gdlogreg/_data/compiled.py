@@ -35,6 +35,7 @@ def _has_numba() -> bool:
 @cache
 def _kernels() -> Any:
     import sklearn_gdlogreg._kernels.fused
+    import sklearn_gdlogreg._kernels.gemv
     import sklearn_gdlogreg._kernels.sweeps
 
     return sklearn_gdlogreg._kernels
@@ -88,9 +89,10 @@ class CompiledMatrix(Matrix):
         # The origin sets the precision of the arithmetic as the rows are read.
         origin = origin.astype(np.promote_types(X.dtype, dtype))
         layout = values, step, by_rows, n_rows, n_columns
-        return cls(
-            stored, dtype, _kernels().dense.Dense(*layout, origin, *_blas(dtype))
-        )
+        gemv, gemm = _blas(dtype)
+        if length >= _kernels().gemv.MIN_LINE:
+            gemv = _kernels().gemv.address(dtype)
+        return cls(stored, dtype, _kernels().dense.Dense(*layout, origin, gemv, gemm))
 
     def _split(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the weights as `forward` takes them, and the intercept."""

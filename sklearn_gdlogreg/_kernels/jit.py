@@ -1,6 +1,7 @@
 """How the kernels are compiled and cached."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -24,14 +25,20 @@ _DIGEST = crc32(b"".join(map(Path.read_bytes, _SOURCES)))
 
 
 def kernel(function: Function) -> Function:
-    """Compile and cache a function that Python calls.
+    """Compile and cache a function that Python calls."""
+    options = {"nogil": True, "no_cfunc_wrapper": True}
+    return _cached(partial(numba.njit, **options), function)
 
-    Numba watches only the function's own file, and not those that it calls into. So
-    their digest goes into the name that it is cached under.
-    """
+
+def routine(function: Function, signature: Any) -> Function:
+    """Compile and cache a function that kernels call by its address."""
+    return _cached(partial(numba.cfunc, signature), function)
+
+
+def _cached(compiler: Function, function: Function) -> Any:
+    # Numba watches only the function's own file, and not those that it calls into.
     function.__qualname__ = f"{function.__name__}_{_DIGEST:x}"
-    options = ANY_ORDER | {"nogil": True, "no_cfunc_wrapper": True}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return compiler(cache=True, **ANY_ORDER)(function)
     except RuntimeError:  # no folder is writable
-        return numba.njit(**options)(function)
+        return compiler(**ANY_ORDER)(function)
