@@ -77,16 +77,15 @@ def on_own_columns(rows: Rows, more: list[Indices]) -> tuple[Rows, Indices]:
     X = rows.source.stored.X
     X = SparseMatrix(X if rows.is_sparse else sparse.csr_array(X))
     own = X.X.indices[: X.n_stored]
-    listed = np.concatenate([own if len(own) else [0], *more], dtype=np.intp)
-    # Of a column's entries, one finds its own number there. `np.unique` would sort all.
-    places, numbers = (
-        np.empty(X.shape[1], own.dtype),
-        np.arange(len(listed), dtype=own.dtype),
-    )
-    places[listed] = numbers
-    columns = np.sort(listed.compress(places.take(listed) == numbers))
-    places[columns] = numbers[: len(columns)]
-    narrow = X.renumbered(places.take(listed[: len(own)]), len(columns))
+    listed = np.concatenate([own if len(own) else [0], *more])
+    # Sorting pairs as plain integers is several times as fast as `np.unique`.
+    shift = len(listed).bit_length()
+    pairs = np.sort(listed.astype(np.int64) << shift | np.arange(len(listed)))
+    ordered, places = pairs >> shift, np.empty(len(listed), own.dtype)
+    is_first = np.concatenate([[True], ordered[1:] != ordered[:-1]])
+    places[pairs - (ordered << shift)] = is_first.cumsum(dtype=own.dtype) - 1
+    columns = ordered.compress(is_first)
+    narrow = X.renumbered(places[: len(own)], len(columns))
     return LocalRows.of(replace(rows.whole, stored=narrow), rows.weights), columns
 
 
