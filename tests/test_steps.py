@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import cho_solve
 
 from sklearn_gdlogreg._descent import active_set, lbfgs
+from sklearn_gdlogreg._descent.face import Face
 from sklearn_gdlogreg._descent.factors import Gram, Root
 from sklearn_gdlogreg._objective.penalty import Penalty, Piece
 
@@ -58,7 +59,7 @@ def test_the_active_set_descends_to_the_best_face(seed, as_root):
 def test_a_walk_holds_weights_at_zero_and_leaves_its_face_as_it_was():
     rng, zeros = np.random.default_rng(0), np.zeros(40)
     H, gradient, x = positive_definite(40, rng), rng.normal(size=40), np.full(40, 0.1)
-    face = active_set.Face(Gram(H, zeros, zeros), np.arange(40), zeros)
+    face = Face(Gram(H, zeros, zeros), np.arange(40), zeros)
     end, left = face.walk(x, -face.solve(gradient), Piece(zeros, zeros + np.inf))
     assert end.min() == 0
     assert 5 < np.count_nonzero(end) < 35
@@ -71,7 +72,7 @@ def test_a_face_keeps_the_head_of_its_factor(monkeypatch):
     rng = np.random.default_rng(0)
     H, gradient, l2 = positive_definite(200, rng), rng.normal(size=200), rng.random(200)
     order, damping = rng.permutation(200), np.full(200, 0.01)
-    face = active_set.Face(Gram(H, l2, damping), order[:150], damping)
+    face = Face(Gram(H, l2, damping), order[:150], damping)
     monkeypatch.setattr(Gram, "factor", None)
     for dropped in [], [149], [120, 135, 160], range(150, 200), range(110, 200):
         kept = np.delete(order, dropped)
@@ -88,7 +89,7 @@ def test_a_walk_along_flat_directions_ends_at_the_minimum_of_its_face(n_groups):
     centring = np.kron(np.eye(n_groups), np.eye(4) - 1 / 4)  # as in a softmax
     H, zeros = centring @ positive_definite(n, rng) @ centring, np.zeros(n)
     slope, x = centring @ rng.normal(size=n) + 0.1, rng.random(n)
-    face = active_set.Face(Gram(H, zeros, zeros), np.arange(n), zeros + 1e-9)
+    face = Face(Gram(H, zeros, zeros), np.arange(n), zeros + 1e-9)
     end, left = face.walk(x, -face.solve(slope), Piece(zeros, zeros + np.inf))
     assert (end.reshape(-1, 4).min(axis=1) == 0).all()
     assert_array_equal(left.moving, end > 0)

@@ -20,6 +20,8 @@ from sklearn_gdlogreg._descent.transforms import Problem, Setting
 from sklearn_gdlogreg._objective.objective import Objective
 from sklearn_gdlogreg._types import Floats
 
+HUGE_RATE = 1e150  # X is below this too, so a smaller rate cannot overflow a weight
+
 
 @dataclass
 class FixedRateRule:
@@ -40,9 +42,10 @@ class FixedRateRule:
     def __call__(self, theta: Floats, cost: float, gradient: Floats) -> bool:
         """Record the start or an update, and say whether another should follow."""
         log, rows = self.log, self.problem.rows
-        # An endless weight can have a finite cost. As X is below 1e150, only a rate
-        # beyond that gives one, and other runs are spared the sweep.
-        is_wild = self.setting.learning_rate > 1e150 and not np.isfinite(theta).all()
+        # An endless weight can have a finite cost. Most rates are spared the sweep.
+        is_wild = (
+            self.setting.learning_rate > HUGE_RATE and not np.isfinite(theta).all()
+        )
         if is_wild or not isfinite(cost):
             if not log.costs:
                 raise ValueError("The cost overflows at the starting coefficients.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from sklearn_gdlogreg._data.linalg import diagonalise
 from sklearn_gdlogreg._descent import active_set
-from sklearn_gdlogreg._descent.active_set import Face
+from sklearn_gdlogreg._descent.face import Face
 from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Gram, Hessian, Root
 from sklearn_gdlogreg._objective import hessian
 from sklearn_gdlogreg._objective.columns import typical_size
@@ -19,6 +19,8 @@ from sklearn_gdlogreg._objective.objective import Objective
 from sklearn_gdlogreg._objective.penalty import Penalty, Piece
 from sklearn_gdlogreg._objective.sketch import low_rank_times
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
+
+HALF_DIGITS = 1e-8  # of float64
 
 
 def column_dots(a: Floats, b: Floats) -> Array:
@@ -337,10 +339,10 @@ def _damping_shares(objective: Objective) -> Array:
     share, origin = max(least, objective.rows.epsilon), objective.rows.view.origin
     if origin is None:
         return share
-    # A column far from zero was rounded by more. Past 1e-8 the decrement shows that,
-    # and the exact Hessian takes over.
+    # A column far from zero was rounded by more. Past half the digits the decrement
+    # shows that, and the exact Hessian takes over.
     rounding = np.finfo(float).eps * np.abs(origin) * objective.inverse_scale[:, 0]
-    return np.maximum(np.minimum(np.append(rounding, 0), 1e-8), share)
+    return np.maximum(np.minimum(np.append(rounding, 0), HALF_DIGITS), share)
 
 
 def root(

@@ -134,19 +134,19 @@ def _by_fastest(X: Dense, tile: Tile, along: bool, factor: Floats, out: Floats) 
         _across(tile, factor, out)
 
 
-def forward(X: Dense, tile: Tile, coef: Floats, out: Floats, few: Any) -> None:
-    """Write the products. Unless `few` is None, loops for few outputs are compiled."""
-    if few is None:
+def forward(X: Dense, tile: Tile, coef: Floats, out: Floats, loops: Any) -> None:
+    """Write the products. If `loops` is None, none are compiled beside BLAS."""
+    if loops is None:
         _by_blas(X, tile, X.by_rows, coef, out)
     else:
         _by_fastest(X, tile, X.by_rows, coef, out)
 
 
 def backward(
-    X: Dense, tile: Tile, values: Floats, spare: Floats, total: Floats, few: Any
+    X: Dense, tile: Tile, values: Floats, spare: Floats, total: Floats, loops: Any
 ) -> None:
     """Add the weighted sum of the rows to a float64 total."""
-    if few is None:
+    if loops is None:
         _by_blas(X, tile, not X.by_rows, values, spare)
     else:
         _by_fastest(X, tile, not X.by_rows, values, spare)

@@ -17,11 +17,14 @@ _COMPILED: dict[Any, Any] = {}  # never replaced, as another thread may be calli
 
 
 def _gemv(
-    turn: Any, n_across: Any, n_lines: Any, _one: Any, A: Any, lda: Any,
-    x: Any, _x_step: Any, _zero: Any, y: Any, _y_step: Any,
+    turn: Any, m: Any, n: Any, alpha: Any, A: Any, lda: Any,
+    x: Any, incx: Any, beta: Any, y: Any, incy: Any,
 ) -> None:  # fmt: skip
-    """Take four lines at once. The last one fills up a group, with a factor of 0."""
-    length, step, last, zero = n_across[0], lda[0], n_lines[0] - 1, _zero[0]
+    """Multiply by n lines of length m, where alpha and the steps are 1 and beta is 0.
+
+    It takes four lines at once. The last one fills up a group, with a factor of 0.
+    """
+    length, step, last, zero = m[0], lda[0], n[0] - 1, beta[0]
     for j in range(0 if turn[0] == TRANSPOSED else length):
         y[j] = zero
     for a in range(0, last + 1, 4):
@@ -41,7 +44,7 @@ def _gemv(
 
 
 def address(dtype: Any) -> int:
-    """Return that of the routine in one precision."""
+    """Return where the routine for one precision is, and compile it if need be."""
     if dtype not in _COMPILED:
         kinds = numba.uint8, numba.intp, numba.from_dtype(np.dtype(dtype))
         letter, n, real = map(numba.types.CPointer, kinds)

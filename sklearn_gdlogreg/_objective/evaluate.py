@@ -56,10 +56,11 @@ def _part_sums(theta: Floats, request: Request, part: Block) -> Sums:
     """Go forward and backward through each block while it is in cache."""
     _, _, plan, standard = request
     total: Sums = ()
-    kept, sweep, pieces = [], _fused, part.pieces(theta.size // len(theta))
+    kept, pieces = [], part.pieces(theta.size // len(theta))
     if not part.compiled:
-        sweep, (theta, request) = _on_arrays, _beside(part, theta, request)
+        theta, request = _beside(part, theta, request)
     for X, block in pieces:
+        sweep = _fused if part.compiled else _on_arrays
         sums, curvatures = sweep(X, block, theta, request)
         if plan and curvatures:
             if plan.rest != "frozen":
