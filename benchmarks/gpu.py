@@ -3,7 +3,6 @@
 This needs only PyTorch beside the package: `python -m benchmarks gpu`.
 """
 
-import math
 import os
 import time
 import warnings
@@ -80,8 +79,8 @@ def _scikit_learn(X: Any, y: Any, tol: float) -> Model:
     return model.coef_, model.intercept_
 
 
-def _pytorch(X: Any, y: Any, n_outputs: int, goal: float) -> bool:
-    """Say whether L-BFGS reaches a cost within the cap. It is stopped right there."""
+def _pytorch(X: Any, y: Any, n_outputs: int, goal: float, seconds: float) -> bool:
+    """Say whether L-BFGS reaches a cost in time. It is stopped right there."""
     coef = X.new_zeros(n_outputs, X.shape[1], requires_grad=True)
     intercept = X.new_zeros(n_outputs, requires_grad=True)
     optimiser = torch.optim.LBFGS(
@@ -92,7 +91,7 @@ def _pytorch(X: Any, y: Any, n_outputs: int, goal: float) -> bool:
         history_size=10,
         line_search_fn="strong_wolfe",
     )
-    deadline = time.perf_counter() + CAP_SECONDS
+    deadline = time.perf_counter() + seconds
 
     def cost() -> Any:
         optimiser.zero_grad()
@@ -125,9 +124,11 @@ def _race(X: Any, y: Any) -> Row:
     minimum = _cost(X, y, _ours(X.double(), y))
     goal = minimum * (1 + ACCURACY)
     _, intercept = _ours(X, y)  # these load the libraries and their kernels
-    _pytorch(X, y, len(intercept), math.inf)
+    _pytorch(X[:1000], y[:1000], len(intercept), goal=0, seconds=0.1)
     ours, model = _timed(partial(_ours, X, y))
-    pytorch, has_reached = _timed(partial(_pytorch, X, y, len(model[1]), goal))
+    pytorch, has_reached = _timed(
+        partial(_pytorch, X, y, len(intercept), goal, CAP_SECONDS)
+    )
     row: Row = {
         "gap": _cost(X, y, model) / minimum - 1,
         "ours": ours,

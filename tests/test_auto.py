@@ -384,3 +384,12 @@ def test_a_few_strong_directions_among_too_many_columns_for_a_matrix(monkeypatch
     least = oracles.newton_minimum(X, y, 0.1)
     assert oracles.objective(model, X, y, 0.1) == pytest.approx(least, rel=1e-6)
     assert model.n_iter_[0] < 400  # a diagonal alone takes over 1,000
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("settings", [{}, {"alpha": 0}, {"l1_ratio": 1}])
+def test_a_fit_in_which_nothing_can_move(settings, n_classes):
+    model = GDLogisticRegression(fit_intercept=False, **settings)
+    model.fit(np.zeros((30, 3)), np.arange(30) % n_classes)
+    assert not model.coef_.any()
+    assert model.loss_curve_[-1] == pytest.approx(np.log(n_classes))

@@ -128,13 +128,14 @@ class Block:
         )
 
     def picked(self, rows: Array) -> Self:
-        """Return a copy of some rows."""
-        xp, weights, offset = self.stored.xp, self.all_weights, self.offset
+        """Return a copy of some rows, with the folds in view."""
+        xp, weights, offset = self.stored.xp, self.weights, self.offset
         return replace(
             self,
             stored=self.stored.take(rows),
             labels=xp.take(self.labels, rows),
             all_weights=None if weights is None else xp.take(weights, rows, axis=1),
+            view=self.view._replace(folds=slice(None)),
             offset=None if offset is None else xp.take(offset, rows, axis=1),
         )
 

@@ -186,10 +186,10 @@ class Matrix:
         order: Any = "K" if out.flags.c_contiguous else "F"
         np.multiply(self.dense(), scales[:, None], out=out[:, :-1], order=order)
 
-    def gram(self, weights: Array, precision: Any) -> Floats:
+    def gram(self, weights: Array, precision: Any) -> Array:
         """Return `Σ weight·a aᵀ` over the rows a of `[X, 1]`."""
         A = self.design(self.xp.sqrt(weights), precision)
-        return self.fetch(self.product(A.T, A))
+        return self.widened(self.product(A.T, A))
 
     def product(self, left: Array, right: Array) -> Array:
         """Multiply two dense matrices."""

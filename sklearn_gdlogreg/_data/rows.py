@@ -243,8 +243,8 @@ class LocalRows(Rows):
         weights = None if block.weights is None else block.weights[0]
         totals = np.bincount(block.labels, weights, self.n_classes)
         summary = Weights.of(totals[None, :].astype(float), *self.weights[1:3])
-        is_whole = (summary.present == self.weights.present).all()
-        return LocalRows.of(block, summary) if is_whole else None
+        has_all = (summary.present == self.weights.present).all()
+        return LocalRows.of(block, summary) if has_all else None
 
     def _n_parts(self, n_outputs: int, size: int) -> float:
         """Choose from the shapes alone, so that the sum is the same on any machine."""

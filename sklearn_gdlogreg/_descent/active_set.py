@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from sklearn_gdlogreg._descent.face import SMALL_FACE, Face
+from sklearn_gdlogreg._descent.face import LARGE_FACE, Face
 from sklearn_gdlogreg._descent.factors import Hessian, Root
 from sklearn_gdlogreg._objective.penalty import Penalty, Piece
 from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 MAX_FACES = 2  # the quadratic is only an estimate, so a new gradient soon helps more
 SOLVES_PER_FACTOR = 4  # about as many holds cost what a new factor does
+SMALL_FACE = 48  # up to here, a factorisation is quicker than the Python of one hold
 
 
 def minimise(
@@ -65,7 +66,7 @@ def minimise(
 def _firmest_first(wanted: Mask, x: Floats, piece: Piece, hessian: Hessian) -> Indices:
     """List those near a kink last, so that a factor loses little as they leave."""
     order = wanted.nonzero()[0]
-    if len(order) > 2 * SMALL_FACE:
+    if len(order) > LARGE_FACE:
         firmness = np.minimum(x - piece.low, piece.high - x) ** 2 * hessian.diagonal
         order = order[np.argsort(-firmness[order], kind="stable")]
     return order

@@ -15,7 +15,7 @@ from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 TINY = np.finfo(float).tiny
 N_FORESEEN = 16  # holds whose solves share a sweep of the factor
-SMALL_FACE = 48  # up to here, a factorisation is quicker than the Python of one hold
+LARGE_FACE = 96  # from here on, to keep part of a factor repays the Python around it
 
 
 class Face:
@@ -37,7 +37,7 @@ class Face:
         self._is_whole = free is None
         self._free = np.arange(len(factor)) if free is None else free
         self._held: list[int] = []
-        self._room: Floats = np.empty((0, len(damping)))  # for a downdate of each
+        self._room: Floats = np.empty((0, len(damping)))  # a row for each held entry
         self._columns: dict[int, Floats] = {}  # of the inverse, before any downdate
 
     @property
@@ -60,11 +60,12 @@ class Face:
 
     def solve(self, values: Floats) -> Floats:
         """Multiply by the inverse. The entries that do not move get 0."""
-        if self._is_whole:
+        if not len(free := self._free):
+            return np.zeros(len(values))
+        if self._is_whole and not self._held:  # which may stay on a device
             return cholesky_solve(self._factor, values)
-        solution, free = np.zeros(len(values)), self._free
-        if len(free):
-            solution[free] = cholesky_solve(self._factor, values[free])
+        solution = np.zeros(len(values))
+        solution[free] = cholesky_solve(self._factor, values[free])
         if self._held:
             downdates = self._downdates
             solution -= (downdates @ values) @ downdates
@@ -77,7 +78,7 @@ class Face:
         Those that lead this factor keep their places, if they are most of them.
         """
         hessian, old, factor = self._hessian, self._free, None
-        if isinstance(hessian, Gram) and len(order) > 2 * SMALL_FACE:
+        if isinstance(hessian, Gram) and len(order) > LARGE_FACE:
             n_kept = int(np.append(wanted[old], False).argmin())
             rest = wanted.copy()
             rest[old[:n_kept]] = False
@@ -107,7 +108,7 @@ class Face:
             if (response := face._hold(first)) is None:
                 moving, order = face.moving, face._free
                 face = face.towards(moving, order[moving[order]])._with_room()
-                continue
+                continue  # the first hold on a new factor never fails
             x += time * move
             move *= 1 - time
             move -= move[first] * response

@@ -77,6 +77,7 @@ class Gram(NamedTuple):
         """Return the factor of `old[:n_kept]` and then `tail`, from that of `old`.
 
         The first columns of a Cholesky factor do not depend on the entries after them.
+        Only its lower triangle is set. It is None if rounding has left it no pivot.
         """
         places = np.full(len(damping), -1)
         places[old] = np.arange(len(old))

@@ -25,7 +25,7 @@ class Dense(NamedTuple):
     n_rows: int
     n_columns: int
     origin: Floats  # empty if nothing is subtracted
-    gemv: int  # the addresses of BLAS, in the precision of the pass
+    gemv: int  # the addresses of BLAS or of its stand-in, in the precision of the pass
     gemm: int
 
 
@@ -73,7 +73,7 @@ def _by_blas(X: Dense, tile: Tile, along: bool, factor: Floats, out: Floats) -> 
     """Multiply each row of `factor` along the lines, or across them."""
     (A, lda, n_lines, length), one, zero = tile, out.dtype.type(1), out.dtype.type(0)
     turn = TRANSPOSED if along else AS_IS  # to BLAS, a line is a column
-    if len(out) == 1:
+    if len(out) == 1:  # `gemv.py` answers only this form of the call
         fortran(X.gemv, (turn, length, n_lines, one, A, lda, factor, 1, zero, out, 1))
         return
     outer, inner = (n_lines, length) if along else (length, n_lines)
@@ -135,7 +135,7 @@ def _by_fastest(X: Dense, tile: Tile, along: bool, factor: Floats, out: Floats) 
 
 
 def forward(X: Dense, tile: Tile, coef: Floats, out: Floats, loops: Any) -> None:
-    """Write the products. If `loops` is None, none are compiled beside BLAS."""
+    """Write the products. If `loops` is None, `_along` and `_across` stay out."""
     if loops is None:
         _by_blas(X, tile, X.by_rows, coef, out)
     else:
@@ -157,7 +157,7 @@ def backward(
 
 @formula
 def _square(x: float) -> float:
-    """Square before any weight applies, so that an overflow shows as in NumPy."""
+    """Square before any weight applies, so that a weight of 0 hides no overflow."""
     return x * x
 
 

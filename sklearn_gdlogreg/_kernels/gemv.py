@@ -1,7 +1,7 @@
 """A stand-in for BLAS's `gemv`, which the kernels call by its address too.
 
-OpenBLAS takes a global lock in each call, and a tile is so small that many threads
-would queue for it.
+OpenBLAS takes a global lock for the buffer of all but the smallest calls. A tile is
+done so soon that many threads would queue for it.
 """
 
 from typing import Any

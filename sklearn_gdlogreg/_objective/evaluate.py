@@ -68,8 +68,9 @@ def _part_sums(theta: Floats, request: Request, part: Block) -> Sums:
             if plan.columns:
                 kept.append(curvatures)
         total = add(total, sums) if total else sums
-    matrices = gram.matrices(part, kept, plan, standard) if plan and kept else ()
-    return *map(part.stored.fetch, total), *matrices
+    if plan and kept:
+        total += gram.matrices(part, kept, plan, standard)
+    return tuple(map(part.stored.fetch, total))
 
 
 def _beside(part: Block, theta: Floats, request: Request) -> tuple[Array, Request]:
@@ -128,5 +129,5 @@ def _probe(X: Matrix, block: Block, scores: Array, probe: Probe) -> Sums:
     found = list(probed(after, moves, probe.limits(X)))
     if block.weights is not None:
         found = [marks & (block.weights > 0) for marks in found]
-    counts = [X.row_sums(X.place(marks)) @ probe.present for marks in found]
-    return (X.widened(X.xp.stack(counts)),)
+    counts = [X.row_sums(X.place(marks)) * probe.present for marks in found]
+    return (X.widened(X.row_sums(X.xp.stack(counts))),)

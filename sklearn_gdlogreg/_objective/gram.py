@@ -123,4 +123,4 @@ class _Source(NamedTuple):
             blocks = [sums[:, span] for span in spans]
         for block, span in zip(blocks, spans, strict=True):
             matrix[span, span] = block
-        return X.fetch(matrix)
+        return X.widened(matrix)

@@ -81,4 +81,4 @@ def _sums(X: Matrix, block: Block, with_gram: bool) -> Sums:
     sums = X.backward(values), X.row_sums(values)
     if not with_gram:
         return sums
-    return *sums, X.place(X.gram(weights, np.float64), xp.float64)
+    return *sums, X.gram(weights, np.float64)
