@@ -305,7 +305,7 @@ class SparseMatrix(Matrix):
         """Return the entries as a dense array."""
         return self.X.toarray()
 
-    def gram(self, weights: Array, precision: Any) -> Floats:
+    def gram(self, weights: Array, precision: Any) -> Array:
         """Return `Σ weight·a aᵀ` over the rows a of `[X, 1]`."""
         n_rows, n_columns = self.shape
         if self.n_stored >= SPARSE_PRODUCT_DENSITY * n_rows * n_columns:

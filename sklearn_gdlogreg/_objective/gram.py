@@ -15,7 +15,7 @@ from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.rows import Sums
 from sklearn_gdlogreg._data.sampling import Standard
 from sklearn_gdlogreg._objective.hessian import Curvatures, Plan, probabilities
-from sklearn_gdlogreg._types import Array, Floats, Indices
+from sklearn_gdlogreg._types import Array, Indices
 
 
 def matrices(
@@ -62,8 +62,8 @@ class _Source(NamedTuple):
         return rows, 1 / chances
 
     def in_pieces(
-        self, gram: Callable[..., Floats], rows: Array | None, scales: Array, size: int
-    ) -> Floats:
+        self, gram: Callable[..., Array], rows: Array | None, scales: Array, size: int
+    ) -> Array:
         """Sum `gram(rows, scales)` in pieces that bound its memory."""
         n_rows, step = scales.shape[0], self.part.stored.block_bytes // 8 // size
         ends = [*range(0, n_rows or 1, max(size, step)), n_rows]
@@ -71,7 +71,7 @@ class _Source(NamedTuple):
         grams = (gram(s if rows is None else rows[s], scales[s]) for s in spans)
         return reduce(iadd, grams)
 
-    def of_output(self, weights: Array, columns: Indices) -> Floats:
+    def of_output(self, weights: Array, columns: Indices) -> Array:
         """Return the matrix of one output with itself."""
         part, X, rows = self.part, self.part.stored, None
         if self.standard:
@@ -81,7 +81,7 @@ class _Source(NamedTuple):
             rows = np.arange(len(weights)) if rows is None else rows
             return part.compiled.gram_of(rows, weights, columns, self.precision)
 
-        def gram(rows: Array | slice | None, weights: Array) -> Floats:
+        def gram(rows: Array | slice | None, weights: Array) -> Array:
             return part.take(rows, columns).gram(weights, self.precision)
 
         if rows is None and X.n_stored <= X.block_bytes // 8:
@@ -90,7 +90,7 @@ class _Source(NamedTuple):
 
     def coupled(
         self, a: Array, weights: Array, rows: Array | slice, scales: Array
-    ) -> Floats:
+    ) -> Array:
         """Return a softmax's matrix. Between two classes a row weighs `-a_j·a_k`."""
         X, xp, sets = self.part.stored, self.part.stored.xp, self.plan.columns
         used, places = sets[0], [np.arange(len(sets[0]) + 1)] * len(sets)
