@@ -12,7 +12,7 @@ import numpy as np
 from sklearn_gdlogreg._kernels.dense import TRANSPOSED
 from sklearn_gdlogreg._kernels.jit import routine
 
-MIN_LINE = 16  # on shorter ones BLAS is faster
+MIN_LINE = 8  # on shorter ones BLAS is faster
 _COMPILED: dict[Any, Any] = {}  # never replaced, as another thread may be calling it
 
 
