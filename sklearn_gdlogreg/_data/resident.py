@@ -37,7 +37,7 @@ class ResidentMatrix(device.DeviceMatrix):
 
     def fetch(self, values: Array) -> Any:
         """Return a small result in float64, where it is."""
-        return Resident(self.place(values, self.xp.float64), self)
+        return Resident(self.widened(values), self)
 
 
 class Resident(NDArrayOperatorsMixin):
