@@ -106,21 +106,23 @@ class Broadcast:
 
 def scramble(bits: Array) -> Array:
     """Let each bit of an unsigned 64-bit integer affect all of the others."""
-    for _ in range(2):
-        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return bits ^ (bits >> np.uint64(32))
+    bits = bits ^ (high := bits >> 32)
+    for _ in range(2):  # in place, as a worker pays for each new page of memory
+        bits *= 0x9E3779B97F4A7C15
+        bits ^= np.right_shift(bits, 32, out=high)
+    return bits
 
 
 def row_hashes(X: Matrix) -> Array:
     """Hash each row's entries, in integers, which no order of summing changes."""
-    factors = scramble(np.arange(1, X.shape[1] + 1, dtype=np.uint64))
-
-    def bits(values: Array) -> Array:
-        raw = values.view(f"u{X.itemsize}")
-        return raw ^ raw.byteswap()  # round numbers have no low bits to multiply
-
-    if sparse.issparse(X.X):
-        terms = bits(X.X.data) * factors[X.X.indices]
-        return np.diff(np.insert(terms.cumsum(), 0, 0)[X.X.indptr])
-    blocks = np.array_split(X.X, X.X.nbytes // X.block_bytes + 1)
-    return np.concatenate([np.einsum("ij,j->i", bits(b), factors) for b in blocks])
+    counts = np.arange(1, 2 * X.shape[1] + 1, dtype=np.uint64)
+    hashes = np.zeros(X.shape[0], np.uint64)
+    # Round numbers have no low bits to multiply, so the bytes are read both ways.
+    for order, factors in zip("<>", scramble(counts).reshape(2, -1), strict=True):
+        bits = np.dtype(f"{order}u{X.itemsize}")
+        if sparse.issparse(X.X):
+            terms = X.X.data.view(bits) * factors[X.X.indices]
+            hashes += np.diff(np.insert(terms.cumsum(), 0, 0)[X.X.indptr])
+        else:
+            hashes += np.einsum("ij,j->i", X.X.view(bits), factors)
+    return hashes

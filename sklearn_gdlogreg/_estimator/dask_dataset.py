@@ -15,16 +15,10 @@ import numpy as np
 
 from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.block import View
-from sklearn_gdlogreg._data.distributed import (
-    DaskFeatures,
-    DaskRows,
-)
+from sklearn_gdlogreg._data.distributed import DaskFeatures, DaskRows
 from sklearn_gdlogreg._data.features import RowFunction
 from sklearn_gdlogreg._data.lineage import is_shuffled, unpaired
-from sklearn_gdlogreg._data.pairing import (
-    Broadcast,
-    paired_chunks,
-)
+from sklearn_gdlogreg._data.pairing import Broadcast, paired_chunks
 from sklearn_gdlogreg._data.rounds import Rounds
 from sklearn_gdlogreg._data.rows import Rows, Sums, Weights
 from sklearn_gdlogreg._estimator import dask_tasks as tasks

@@ -10,15 +10,10 @@ from scipy import sparse
 
 from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.block import Block, View
-from sklearn_gdlogreg._data.distributed import (
-    as_matrix,
-)
+from sklearn_gdlogreg._data.distributed import as_matrix
 from sklearn_gdlogreg._data.lineage import unpaired
 from sklearn_gdlogreg._data.matrices import Matrix
-from sklearn_gdlogreg._data.pairing import (
-    row_hashes,
-    scramble,
-)
+from sklearn_gdlogreg._data.pairing import row_hashes, scramble
 from sklearn_gdlogreg._data.rows import Sums, count_outputs, moments, sum_by_class
 from sklearn_gdlogreg._data.sampling import spread
 from sklearn_gdlogreg._data.threads import own_threads
@@ -51,7 +46,7 @@ class Chunk:
 
     def labels_among(self, classes: Array) -> Array:
         """Return each row's position in the classes of all chunks."""
-        return targets.positions(self.classes, classes)[self.labels]
+        return targets.relabelled(self.labels, targets.positions(self.classes, classes))
 
     def block(self, classes: Array, factors: Any, counts: Any = None) -> Block:
         """Return the rows, weighed by class and by fold, each as (folds, ...)."""

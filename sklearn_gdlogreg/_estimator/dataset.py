@@ -160,8 +160,7 @@ class LocalDataset(Dataset):
         """Return the rows with their labels as positions in a wider set of classes."""
         places = targets.positions(self.classes, classes)
         present = np.bincount(places, minlength=len(classes)) > 0
-        is_same = np.array_equal(places, np.arange(len(places)))
-        labels = self.host_labels if is_same else places[self.host_labels]
+        labels = targets.relabelled(self.host_labels, places)
         return replace(self, classes=classes, labels=labels, present=present)
 
     def gather(self, name: str, values: Any) -> Any:

@@ -98,6 +98,11 @@ def positions(present: Array, classes: Array) -> Indices:
     return np.array([position[label] for label in present.tolist()], dtype)
 
 
+def relabelled(labels: Indices, places: Indices) -> Indices:
+    """Move each class to its place in a wider set, which is mostly where it is."""
+    return labels if np.array_equal(places, np.arange(len(places))) else places[labels]
+
+
 def doubt_many_classes(n_classes: int, n_rows: int) -> None:
     """Warn of a y that looks like row numbers or a measurement. Refuse a large one."""
     if n_rows <= MIN_JUDGED_ROWS or n_classes <= n_rows / 2:
@@ -173,15 +178,13 @@ def as_offset(offset: Any, n_rows: int) -> Floats:
 def as_weights(sample_weight: Any, n_rows: int) -> Floats:
     """Return a weight for each row, as float64."""
     weights = as_numbers("sample_weight", sample_weight)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
+    if weights.shape not in ((), (n_rows,)):
         raise ValueError(
             f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}."
         )
     if (weights < 0).any():
         raise ValueError("Negative values in sample_weight are not allowed.")
-    return weights
+    return weights if weights.ndim else np.broadcast_to(weights, n_rows)
 
 
 def class_factors(class_weight: Any, classes: Array, totals: Floats) -> Floats:
