@@ -35,20 +35,10 @@ def _has_numba() -> bool:
 @cache
 def _kernels() -> Any:
     import sklearn_gdlogreg._kernels.fused
-    import sklearn_gdlogreg._kernels.gemv
+    import sklearn_gdlogreg._kernels.products
     import sklearn_gdlogreg._kernels.sweeps
 
     return sklearn_gdlogreg._kernels
-
-
-@cache
-def _blas(dtype: Any) -> tuple[int, ...]:
-    from numba.extending import get_cython_function_address
-
-    names = (f"{'s' if dtype is np.float32 else 'd'}{r}" for r in ("gemv", "gemm"))
-    return tuple(
-        get_cython_function_address("scipy.linalg.cython_blas", n) for n in names
-    )
 
 
 def _frozen(values: Array) -> Array:
@@ -89,10 +79,14 @@ class CompiledMatrix(Matrix):
         # The origin sets the precision of the arithmetic as the rows are read.
         origin = origin.astype(np.promote_types(X.dtype, dtype))
         layout = values, step, by_rows, n_rows, n_columns
-        gemv, gemm = _blas(dtype)
-        if length >= _kernels().gemv.MIN_LINE:
-            gemv = _kernels().gemv.address(dtype)
-        return cls(stored, dtype, _kernels().dense.Dense(*layout, origin, gemv, gemm))
+        return cls(stored, dtype, _kernels().dense.Dense(*layout, origin))
+
+    def _multiplied(self, n_outputs: int) -> Any:
+        """Return the source, with the routine for its products."""
+        X = self.source
+        length = X.n_columns if X.by_rows else X.n_rows
+        blas = _kernels().products.address(self.dtype.type, n_outputs, length)
+        return type(X)(*X[:-1], blas)
 
     def _split(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the weights as `forward` takes them, and the intercept."""
@@ -123,7 +117,7 @@ class CompiledMatrix(Matrix):
         totals, dw = self._zeros(0 if folds is None else 1, k)
         loss, db = np.zeros(len(models)), np.zeros(k)
         counts = (fused.binomial_pass if n_classes == 2 else fused.softmax_pass)(
-            self.source,
+            self._multiplied(k),
             labels,
             weights,
             offset,
@@ -161,7 +155,7 @@ class CompiledMatrix(Matrix):
         weights = np.ascontiguousarray(weights, self.dtype)
         sweeps = _kernels().sweeps
         sweep = sweeps.moments if len(weights) > 1 else sweeps.moments_of_one
-        sweep(self.source, weights, totals)
+        sweep(self._multiplied(len(weights)), weights, totals)
         return first, second
 
     def backward(self, values: Array) -> Array:
@@ -197,7 +191,7 @@ class CompiledMatrix(Matrix):
         """Return `Σ linear·x + square·x²` of each row."""
         out = self.filled(0.0)
         coef = [self._split(np.append(c, 0)[:, None])[0] for c in (linear, square)]
-        _kernels().sweeps.quadratic(self.source, np.array(coef), out)
+        _kernels().sweeps.quadratic(self._multiplied(1), np.array(coef), out)
         return out
 
 
@@ -217,6 +211,9 @@ class CompiledSparse(CompiledMatrix):
         arrays = map(_frozen, (X.data, X.indices, X.indptr))
         source = _kernels().sparse.Sparse(*arrays, origin.astype(float), X.shape[0])
         return cls(stored, dtype, source)
+
+    def _multiplied(self, n_outputs: int) -> Any:
+        return self.source
 
     def _split(self, theta: Floats) -> tuple[Floats, Floats]:
         theta = np.ascontiguousarray(theta, self.dtype)

@@ -6,14 +6,12 @@ import numpy as np
 
 from sklearn_gdlogreg._kernels.jit import formula, loop
 from sklearn_gdlogreg._kernels.machine import fortran, memory_at
+from sklearn_gdlogreg._kernels.products import AS_IS, TRANSPOSED
 from sklearn_gdlogreg._types import Floats
 
-AS_IS, TRANSPOSED = np.uint8(ord("N")), np.uint8(ord("T"))
 TILE_BYTES = 2**17  # which the second-level cache holds, beside a copy
 MAX_TILE_ROWS = 512  # their scores and losses fit the first-level cache
 MIN_TILE_LINE = 256  # a shorter run of memory, or sum in a matrix product, is slow
-# BLAS repacks a tile for each product, which only more outputs or shorter lines repay.
-FEW_OUTPUTS, LONG_LINE = 12, 48
 
 
 class Dense(NamedTuple):
@@ -25,8 +23,7 @@ class Dense(NamedTuple):
     n_rows: int
     n_columns: int
     origin: Floats  # empty if nothing is subtracted
-    gemv: int  # the addresses of BLAS or of its stand-in, in the precision of the pass
-    gemm: int
+    blas: int = 0  # the address of the routine for this precision and so many outputs
 
 
 class Tile(NamedTuple):
@@ -69,87 +66,29 @@ def read(X: Dense, start: int, n: int, squared: bool, room: Floats) -> Tile:
 
 
 @loop
-def _by_blas(X: Dense, tile: Tile, along: bool, factor: Floats, out: Floats) -> None:
+def _multiply(X: Dense, tile: Tile, along: bool, factor: Floats, out: Floats) -> None:
     """Multiply each row of `factor` along the lines, or across them."""
     (A, lda, n_lines, length), one, zero = tile, out.dtype.type(1), out.dtype.type(0)
     turn = TRANSPOSED if along else AS_IS  # to BLAS, a line is a column
-    if len(out) == 1:  # `gemv.py` answers only this form of the call
-        fortran(X.gemv, (turn, length, n_lines, one, A, lda, factor, 1, zero, out, 1))
+    if len(out) == 1:
+        fortran(X.blas, (turn, length, n_lines, one, A, lda, factor, 1, zero, out, 1))
         return
     outer, inner = (n_lines, length) if along else (length, n_lines)
     shapes = turn, AS_IS, outer, len(out), inner
     operands = one, A, lda, factor, factor.shape[1], zero, out, out.shape[1]
-    fortran(X.gemm, shapes + operands)
+    fortran(X.blas, shapes + operands)
 
 
-@loop
-def _along(tile: Tile, factor: Floats, out: Floats) -> None:
-    """Take four lines and two outputs at once, whose sums all stay in registers."""
-    A, last = memory_at(tile.address, out), tile.n_lines - 1
-    for a in range(0, tile.n_lines, 4):
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        for k in range(0, len(out), 2):
-            m = min(k + 1, len(out) - 1)
-            ka = kb = kc = kd = ma = mb = mc = md = out.dtype.type(0)
-            for j in range(tile.length):
-                xa, xb = A[a * tile.step + j], A[b * tile.step + j]
-                xc, xd = A[c * tile.step + j], A[d * tile.step + j]
-                u, v = factor[k, j], factor[m, j]
-                ka, kb, kc, kd = ka + u * xa, kb + u * xb, kc + u * xc, kd + u * xd
-                ma, mb, mc, md = ma + v * xa, mb + v * xb, mc + v * xc, md + v * xd
-            out[k, a], out[k, b], out[k, c], out[k, d] = ka, kb, kc, kd
-            out[m, a], out[m, b], out[m, c], out[m, d] = ma, mb, mc, md
-
-
-@loop
-def _across(tile: Tile, factor: Floats, out: Floats) -> None:
-    """Add eight lines at once, so that `out` is seldom read and written."""
-    A, n_grouped = memory_at(tile.address, out), tile.n_lines // 8 * 8
-    for k in range(len(out)):
-        for j in range(tile.length):
-            out[k, j] = 0
-        for line in range(n_grouped, tile.n_lines):
-            for j in range(tile.length):
-                out[k, j] += factor[k, line] * A[line * tile.step + j]
-    for i in range(0, n_grouped, 8):
-        for k in range(len(out)):
-            scales = (
-                factor[k, i], factor[k, i + 1], factor[k, i + 2], factor[k, i + 3],
-                factor[k, i + 4], factor[k, i + 5], factor[k, i + 6], factor[k, i + 7],
-            )  # fmt: skip
-            for j in range(tile.length):
-                total = out[k, j]
-                for line in range(8):
-                    total += scales[line] * A[(i + line) * tile.step + j]
-                out[k, j] = total
-
-
-@loop
-def _by_fastest(X: Dense, tile: Tile, along: bool, factor: Floats, out: Floats) -> None:
-    if len(out) > FEW_OUTPUTS or tile.length < LONG_LINE:
-        _by_blas(X, tile, along, factor, out)
-    elif along:
-        _along(tile, factor, out)
-    else:
-        _across(tile, factor, out)
-
-
-def forward(X: Dense, tile: Tile, coef: Floats, out: Floats, loops: Any) -> None:
-    """Write the products. If `loops` is None, `_along` and `_across` stay out."""
-    if loops is None:
-        _by_blas(X, tile, X.by_rows, coef, out)
-    else:
-        _by_fastest(X, tile, X.by_rows, coef, out)
+def forward(X: Dense, tile: Tile, coef: Floats, out: Floats) -> None:
+    """Write the products."""
+    _multiply(X, tile, X.by_rows, coef, out)
 
 
 def backward(
-    X: Dense, tile: Tile, values: Floats, spare: Floats, total: Floats, loops: Any
+    X: Dense, tile: Tile, values: Floats, spare: Floats, total: Floats
 ) -> None:
     """Add the weighted sum of the rows to a float64 total."""
-    if loops is None:
-        _by_blas(X, tile, not X.by_rows, values, spare)
-    else:
-        _by_fastest(X, tile, not X.by_rows, values, spare)
+    _multiply(X, tile, not X.by_rows, values, spare)
     for k in range(len(total)):
         for j in range(X.n_columns):
             total[k, j] += spare[k, j]

@@ -164,7 +164,7 @@ def _fill(values: Floats, value: float) -> None:
             values[k, i] = value
 
 
-def _pass(name: str, link: Function, loops: Any) -> Function:
+def _pass(name: str, link: Function) -> Function:
     """Return a kernel that adds into `losses`, `dw` and `db`, and counts a probe.
 
     Whatever was not asked for is empty: weights, offset, probe, `dw` or `kept`.
@@ -204,7 +204,7 @@ def _pass(name: str, link: Function, loops: Any) -> Function:
                     _keep(scores, s, cap, kept, start)
                     continue
             tile = read(X, start, len(y), np.bool_(False), room)
-            forward(X, tile, coef, scores, loops)
+            forward(X, tile, coef, scores)
             for m in range(len(folds)):
                 s, outputs = ones[0, : len(y)], slice(m * width, (m + 1) * width)
                 if len(weights):
@@ -215,7 +215,7 @@ def _pass(name: str, link: Function, loops: Any) -> Function:
                     continue
                 _add(offset, start, len(y), own)
                 if len(b_move):
-                    forward(X, tile, move, moves, loops)
+                    forward(X, tile, move, moves)
                     far, out = _probe(
                         own, moves, b, b_move, y, s, present, limits, loss
                     )
@@ -224,12 +224,12 @@ def _pass(name: str, link: Function, loops: Any) -> Function:
                 _keep(own, s, cap, kept, start)
                 losses[m] += _weigh(own, loss, s, db[outputs])
             if len(dw):
-                backward(X, tile, scores, spare, dw[0], loops)
+                backward(X, tile, scores, spare, dw[0])
         return n_far, n_out
 
     run.__name__ = name
     return kernel(run)
 
 
-binomial_pass = _pass("binomial_pass", _binomial, None)
-softmax_pass = _pass("softmax_pass", _softmax, np.True_)
+binomial_pass = _pass("binomial_pass", _binomial)
+softmax_pass = _pass("softmax_pass", _softmax)

@@ -30,7 +30,7 @@ def kernel(function: Function) -> Function:
     return _cached(partial(numba.njit, **options), function)
 
 
-def routine(function: Function, signature: Any) -> Function:
+def routine(function: Function, signature: Any) -> Any:
     """Compile and cache a function that kernels call by its address."""
     return _cached(partial(numba.cfunc, signature), function)
 

@@ -60,7 +60,7 @@ def _soon(columns: Array, at: int) -> int:
     return columns[ahead if ahead < np.uintp(len(columns)) else at]
 
 
-def forward(X: Sparse, tile: Tile, coef: Floats, out: Floats, loops: Any) -> None:
+def forward(X: Sparse, tile: Tile, coef: Floats, out: Floats) -> None:
     """Write the products."""
     (stored, columns, ends, origin, _), n_outputs = X, coef.shape[1]
     if n_outputs == 1:
@@ -88,7 +88,7 @@ def forward(X: Sparse, tile: Tile, coef: Floats, out: Floats, loops: Any) -> Non
 
 
 def backward(
-    X: Sparse, tile: Tile, values: Floats, spare: Floats, total: Floats, loops: Any
+    X: Sparse, tile: Tile, values: Floats, spare: Floats, total: Floats
 ) -> None:
     """Add the weighted sum of the rows to a total."""
     (stored, columns, ends, origin, _), n_outputs = X, total.shape[1]

@@ -33,7 +33,7 @@ def moments(X: Any, weights: Floats, totals: Floats) -> None:
                 values[k, i] = weights[k, np.uintp(start + i)]
         for power in range(2):
             tile = read(X, start, n, power == 1, room)
-            backward(X, tile, values, spare, totals[power], None)
+            backward(X, tile, values, spare, totals[power])
 
 
 @kernel
@@ -57,7 +57,7 @@ def quadratic(X: Any, coef: Floats, out: Floats) -> None:
     for start in range(0, len(out), n_tile):
         n = min(n_tile, len(out) - start)
         for power in range(2):
-            forward(X, read(X, start, n, power == 1, room), coef[power], terms, None)
+            forward(X, read(X, start, n, power == 1, room), coef[power], terms)
             for i in range(n):
                 out[np.uintp(start + i)] += terms[0, i]
 
