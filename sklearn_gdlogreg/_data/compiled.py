@@ -56,7 +56,7 @@ class CompiledMatrix(Matrix):
 
     def __init__(self, stored: Matrix, dtype: Any, source: Any) -> None:
         self.shape, self.dtype = stored.shape, np.dtype(dtype)
-        self.stored, self.n_stored, self.source = stored, stored.n_stored, source
+        self.n_stored, self.source = stored.n_stored, source
         self._no_probe = *self._split(np.empty((1, 0))), np.empty(0, bool), (0.0,) * 3
         self._nothing_kept = np.empty((0, 0), dtype)
 
@@ -162,21 +162,10 @@ class CompiledMatrix(Matrix):
         """Sum the rows weighted by values. A kernel of its own would cost a compile."""
         return self.moments(values)[0]
 
-    def gram(self, weights: Array, precision: Any) -> Floats:
-        """Return `Σ weight·a aᵀ` over the rows a of `[X, 1]`, which is BLAS's work."""
-        (n_rows, n_columns), origin = self.shape, self.source.origin
-        step = int(n_rows / self.stored.n_blocks(1)) + 1
-        gram = np.zeros((n_columns + 1, n_columns + 1))
-        for start in range(0, n_rows, step):
-            X = self.stored.rows(start, min(start + step, n_rows))
-            X = X.minus(origin, np.float64) if len(origin) else X
-            gram += X.gram(weights[start : start + step], precision)
-        return gram
-
     def gram_of(
         self, rows: Indices, weights: Floats, columns: Indices, precision: Any
     ) -> Floats:
-        """Return the same over some rows and columns."""
+        """Return `Σ weight·a aᵀ` over some rows a of `[X, 1]`, in some columns."""
         size, scales = len(columns) + 1, np.sqrt(weights, dtype=np.float64)
         step = max(self.block_bytes // 32 // size, 4 * size)
         A = np.empty((min(step, len(rows)), size), precision)
@@ -228,7 +217,7 @@ class CompiledSparse(CompiledMatrix):
     def gram_of(
         self, rows: Indices, weights: Floats, columns: Indices, precision: Any
     ) -> Floats:
-        """Return the same over some rows and columns, in float64 whatever is asked."""
+        """Return the same, summed in float64 whatever is asked."""
         places = np.full(self.shape[1], -1, np.int32)
         places[columns] = np.arange(len(columns))
         gram = np.zeros((len(columns) + 1,) * 2)

@@ -102,10 +102,10 @@ def _probed(objective: Objective, point: Point, step: Step, tol: float) -> Point
 
 def _by_penalty(objective: Objective, point: Point, step: Step, tol: float) -> bool:
     """Bound the gap by the penalty. The intercept has none, so P stands in for it."""
-    slope, intercept = _centred(objective, point)
-    gap, allowed = _gap_of(objective, point, slope, 0), goal(objective, point.cost, tol)
-    if not gap <= allowed:
+    slope, allowed = _slope(objective, point), goal(objective, point.cost, tol)
+    if not (gap := _gap_of(objective, point, slope, 0)) <= allowed:
         return False
+    intercept = np.concatenate([objective.columns.mean, [[1.0]]]) * point.gradient[-1]
     decrement = abs(float(np.vdot(intercept, step.metric(intercept))))
     return bool(gap**0.5 + (decrement / 2) ** 0.5 <= allowed**0.5)
 
@@ -113,7 +113,7 @@ def _by_penalty(objective: Objective, point: Point, step: Step, tol: float) -> b
 def _by_penalty_and_newton(objective: Objective, point: Point, tol: float) -> Verdict:
     """Hold the penalised weights to their bound, after a Newton step of the others."""
     loose = np.broadcast_to(objective.unpenalised, point.theta.shape)
-    slope, allowed = _centred(objective, point)[0], goal(objective, point.cost, tol)
+    slope, allowed = _slope(objective, point), goal(objective, point.cost, tol)
     if 2 * _gap_of(objective, point, slope * ~loose, 0) > allowed:
         return Verdict()
     plan = plan_for(loose, Capped(0))
@@ -240,7 +240,7 @@ def probe(objective: Objective, move: Floats, tol: float) -> Probe:
 def gap_left(objective: Objective, point: Point, step: Step) -> float:
     """Bound the gap that the decrement of a plain step does not account for."""
     (plan, _, diagonal, _), gap = step.metric.estimate, 0.0
-    slope, squares = _centred(objective, point)[0], np.zeros(point.theta.shape)
+    slope, squares = _slope(objective, point), np.zeros(point.theta.shape)
     if diagonal and plan.rest == "diagonal":
         squares[:-1] = diagonal.spread + diagonal.total * diagonal.centre**2
     for part in step.metric.matrices:
@@ -286,10 +286,10 @@ def _gap_of(
     return float(gap)
 
 
-def _centred(objective: Objective, point: Point) -> tuple[Floats, Floats]:
-    """Split the subgradient into the weights' own, and what the intercept can take."""
-    intercept = np.concatenate([objective.columns.mean, [[1.0]]]) * point.gradient[-1]
-    return objective.penalty.slope(point.theta, point.gradient - intercept), intercept
+def _slope(objective: Objective, point: Point) -> Floats:
+    """Return the weights' own subgradient, without what the intercept can take."""
+    gradient = objective.on_centred_columns(point.gradient)
+    return objective.penalty.slope(point.theta, gradient)
 
 
 def _makes_no_mistake(objective: Objective, point: Point) -> bool:

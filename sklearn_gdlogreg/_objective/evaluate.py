@@ -64,8 +64,10 @@ def _part_sums(theta: Floats, request: Request, part: Block) -> Sums:
         sums, curvatures = sweep(X, block, theta, request)
         if plan and curvatures:
             if plan.rest != "frozen":
-                sums += hessian.moments(X, block, curvatures.weights, plan)
-            if plan.columns:
+                sums += hessian.moments(X, curvatures.weights, plan)
+            if plan.rest == "shared":
+                kept.append(Curvatures(X.xp.sum(curvatures.weights, axis=0)))
+            elif plan.columns:
                 kept.append(curvatures)
         total = add(total, sums) if total else sums
     if plan and kept:

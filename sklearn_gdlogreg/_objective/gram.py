@@ -24,6 +24,8 @@ def matrices(
     """Return the sums behind the matrices of a plan, which samples by a `standard`."""
     X, source = part.stored, _Source(part, plan, standard)
     weights = X.join([piece.weights for piece in pieces])
+    if plan.rest == "shared":
+        return (source.of_output(weights, np.arange(X.shape[1])),)
     if not plan.coupled or len(plan.columns) == 1:
         return tuple(
             source.of_output(weights[k, :], columns)

@@ -113,14 +113,10 @@ def probabilities(X: Matrix, block: Block, residuals: Array) -> Array:
     return a[0, ...]
 
 
-def moments(X: Matrix, block: Block, weights: Array, plan: Plan) -> Sums:
-    """Return the sums behind the `Diagonal` of one block."""
-    if plan.rest == "shared":
-        first = X.backward(weights)
-        second = X.gram(X.xp.sum(weights, axis=0), block.view.dtype)
-    else:
-        first, second = X.moments(weights)
-    return tuple(map(X.widened, (X.row_sums(weights), first, second)))
+def moments(X: Matrix, weights: Array, plan: Plan) -> Sums:
+    """Return the sums behind the `Diagonal` of one block, but for a shared matrix."""
+    sums = (X.backward(weights),) if plan.rest == "shared" else X.moments(weights)
+    return tuple(map(X.widened, (X.row_sums(weights), *sums)))
 
 
 def _along(X: Matrix, block: Block, theta: Floats, V: Floats, weigh: Weighing) -> Sums:
