@@ -19,7 +19,7 @@ from tests.data import blobs
 EXACT = Capped(0)
 
 
-def posed(X, y):
+def posed(X, y, size=0.1, first_intercept=0):
     """Return an objective, parameters, and the true Hessian (k, d + 1, k, d + 1)."""
     rng = np.random.default_rng(1)
     weights = rng.random(len(y)) + 0.5
@@ -27,7 +27,8 @@ def posed(X, y):
     objective = data.problem(data.weighted(None), model, 1).objective(
         Setting("auto", 1, 0)
     )
-    theta = 0.1 * rng.normal(size=data.parameter_shape)
+    theta = size * rng.normal(size=data.parameter_shape)
+    theta[-1, 0] += first_intercept
     A = np.column_stack([X.toarray() if sparse.issparse(X) else X, np.ones(len(y))])
     a = expit(A @ theta) if theta.shape[1] == 1 else softmax(A @ theta, axis=1)
     W = a[:, :, None] * (np.eye(theta.shape[1]) - a[:, None, :])
@@ -65,9 +66,10 @@ def test_all_rows_give_the_exact_hessian(container, n_classes):
     assert_allclose(hessian.along(objective.rows, theta, V, EXACT), expected)
 
 
-def test_the_shared_matrix_is_the_pooled_one_scaled_for_each_class():
+@pytest.mark.parametrize("start", [(0, 0), (0.1, -5)], ids=["even", "a rare class"])
+def test_the_shared_matrix_is_the_pooled_one_scaled_for_each_class(start):
     X, y = blobs(500, 6, 5)
-    objective, theta, truth = posed(X @ np.triu(np.ones((6, 6))), y)
+    objective, theta, truth = posed(X @ np.triu(np.ones((6, 6))), y, *start)
     own = np.einsum("jajb->jab", truth)
     totals, centres = own[:, -1, -1], own[:, -1] / own[:, -1, -1:]
     means = totals[:, None, None] * centres[:, :, None] * centres[:, None, :]

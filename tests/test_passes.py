@@ -113,3 +113,12 @@ def test_a_large_fit_starts_from_a_sample(monkeypatch, alpha, l1_ratio, most):
     peer = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y)
     ours, theirs = (oracles.objective(m, X, y, alpha, l1_ratio) for m in (model, peer))
     assert ours <= theirs * (1 + 1e-7)
+
+
+def test_many_classes_and_no_column_that_varies(capfd):
+    y = np.arange(8000) % 3000
+    model = GDLogisticRegression().fit(np.ones((len(y), 2)), y)
+    assert model.converged_
+    shares = np.bincount(y) / len(y)
+    np.testing.assert_allclose(model.predict_proba([[1, 1]])[0], shares, rtol=1e-2)
+    assert capfd.readouterr() == ("", "")  # LAPACK prints of an empty matrix

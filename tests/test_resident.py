@@ -90,9 +90,10 @@ def test_linear_algebra(keep):
     x = linalg.cholesky_solve(factor, B[0])
     assert_allclose(np.asarray(x), np.linalg.solve(A, B[0]))
     assert linalg.cholesky(keep(-A))[1]
-    values, V = map(np.asarray, linalg.diagonalise(keep(A), keep(B)))
+    V = np.asarray(linalg.inverse_root(keep(B)))
     assert_allclose(V.T @ B @ V, np.eye(5), atol=1e-12)
-    assert_allclose(V.T @ A @ V, np.diag(values), atol=1e-12)
+    V = np.asarray(linalg.eigenvectors(keep(A)))
+    assert_allclose(V.T @ A @ V, np.diag(np.linalg.eigvalsh(A)), atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -38,7 +38,14 @@ def cholesky_solve(factor: Array, values: Floats) -> Floats:
 
 
 @singledispatch
-def diagonalise(A: Array, B: Floats) -> tuple[Floats, Floats]:
-    """Find the V with `VᵀBV = I` and a diagonal `VᵀAV`. Return that diagonal and V."""
-    values, V = linalg.eigh(A, B)
-    return values, V
+def inverse_root(matrix: Array) -> Floats:
+    """Return the triangular V with `Vᵀ·matrix·V = I`."""
+    V: Floats = lapack.dtrtri(linalg.cholesky(matrix), overwrite_c=1)[0]
+    return V
+
+
+@singledispatch
+def eigenvectors(matrix: Array) -> Floats:
+    """Return those of a symmetric matrix, as columns."""
+    vectors: Floats = linalg.eigh(matrix, driver="evd")[1]
+    return vectors

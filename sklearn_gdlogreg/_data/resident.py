@@ -236,9 +236,13 @@ def _(factor: Resident, values: Any) -> Any:
     return Resident(_solve_triangular(L.T, half, lower=False)[:, 0], home)
 
 
-@linalg.diagonalise.register
-def _(A: Resident, B: Any) -> tuple[Any, Any]:
-    home, L = A.home, A._upload(linalg.cholesky(B)[0])
-    whitened = _solve_triangular(L, _solve_triangular(L, A.on_device).T)
-    values, Q = home.xp.linalg.eigh(whitened)
-    return home.fetch(values), home.fetch(_solve_triangular(L.T, Q, lower=False))
+@linalg.inverse_root.register
+def _(matrix: Resident) -> Any:
+    home, L = matrix.home, matrix._upload(linalg.cholesky(matrix)[0])
+    identity = home.xp.eye(len(L), dtype=L.dtype, device=home.device)
+    return Resident(_solve_triangular(L.T, identity, lower=False), home)
+
+
+@linalg.eigenvectors.register
+def _(matrix: Resident) -> Any:
+    return Resident(matrix.home.xp.linalg.eigh(matrix.on_device)[1], matrix.home)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from sklearn_gdlogreg._data.linalg import diagonalise
+from sklearn_gdlogreg._data.linalg import eigenvectors, inverse_root
 from sklearn_gdlogreg._descent import active_set
 from sklearn_gdlogreg._descent.face import Face
 from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Gram, Hessian, Root
@@ -21,6 +21,7 @@ from sklearn_gdlogreg._objective.sketch import low_rank_times
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
 HALF_DIGITS = 1e-8  # of float64
+UNEVEN = 10  # outputs whose curvatures are closer gain too little from eigenvectors
 
 
 def column_dots(a: Floats, b: Floats) -> Array:
@@ -78,14 +79,8 @@ class Centred:
             )
             spread, centre = spread + lost, 0 * centre
         extra = (objective.penalty.l2 + objective.flat + ridge * objective.units)[:-1]
-        if shared:  # with Vᵀ(t̄·C + L)V = I and VᵀCV = c, t·C + L is 1 + (t - t̄)·c
-            live, mean = objective.live, float(total.sum()) / len(total)
-            C = spread[np.ix_(live, live)]
-            basis = np.zeros((len(centre), len(live)), like=C)
-            extra = extra[live, 0] + mean * C.diagonal() * objective.rows.epsilon**0.5
-            c, basis[live] = diagonalise(C, mean * C + np.diag(extra))
-            c = np.clip(c, 0, (1 - DAMPING) / mean)[:, None]
-            inverse = 1 / (1 + (total - mean) * c)
+        if shared:
+            basis, inverse = _shared_inverse(objective, total, spread, extra[:, 0])
             l2_part = (objective.penalty.l2[:-1].T @ basis**2).T
         elif (U := estimate.factor) is not None and not objective.penalty.has_kinks:
             rest = np.maximum(spread - np.einsum("kjr,kjr->jk", U, U), WEAK * spread)
@@ -145,6 +140,25 @@ class Centred:
         """Return P times a factor."""
         inverses = self.inverse * factor, self.intercept_inverse * factor
         return replace(self, inverse=inverses[0], intercept_inverse=inverses[1])
+
+
+def _shared_inverse(
+    objective: Objective, total: Floats, spread: Floats, extra: Floats
+) -> tuple[Floats, Floats]:
+    """Write each output's `(t·C + L)⁻¹` as `V·diag(inverse)·Vᵀ`, with one V for all.
+
+    With `Vᵀ(t̄·C + L)V = I` and e the diagonal of `VᵀLV`, it is `1 / (e + (1 - e)·t/t̄)`.
+    That is exact for `t = t̄`, and for any t once V is turned to make `VᵀLV` diagonal.
+    """
+    live, totals = objective.live, np.asarray(total)
+    C = spread[np.ix_(live, live)] * totals.mean()
+    L = extra[live] + C.diagonal() * objective.rows.epsilon**0.5
+    V = inverse_root(C + np.diag(L))
+    if totals.max() > UNEVEN * totals.min():
+        V = V @ eigenvectors((V.T * L) @ V)
+    basis = np.zeros((len(extra), len(live)), like=C)
+    basis[live], e = V, np.clip(L @ V**2, DAMPING, 1)[:, None]
+    return basis, 1 / (e + (1 - e) * (totals / totals.mean()))
 
 
 def _may_round(objective: Objective, plan: Plan) -> bool:

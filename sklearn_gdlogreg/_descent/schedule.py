@@ -71,7 +71,7 @@ def choose(
                 plan = plan._replace(share=min(effort, afforded) * plan.share)
             if (
                 price
-                and sizes
+                and plan.columns
                 and n_passes < inf
                 and outweighs_rounding(objective, max(sizes))
             ):
@@ -102,7 +102,7 @@ def _options(objective: Objective, point: Point) -> Iterator[tuple[Plan, float]]
         # Under pure L1 a diagonal is too slow to find the zeros.
         worth = 1 if penalty.has_l2 else inf
         yield _plan(sets, k == 1, "frozen", is_working_set=True), worth
-    elif k > 1:
+    elif k > 1 and len(objective.live):
         yield _plan(every, False, "frozen"), min(1, MANY_CLASSES / k)
         yield _plan([], False, "shared"), 1
     if not (penalty.has_kinks or objective.rows.is_sparse):
