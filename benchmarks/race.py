@@ -115,10 +115,11 @@ class Track:
             pool.terminate()
 
 
-def qualify(track: Track, problem: Problem, minimum: float) -> dict[str, Any]:
+def qualify(
+    track: Track, problem: Problem, minimum: float, cap: float
+) -> dict[str, Any]:
     """Find each peer's loosest `tol` that reaches `minimum`, and its best threads."""
     X, y = datasets.load(problem.name, problem.folder)
-    cap = CAP_SECONDS
     qualified: dict[str, Any] = {}
     for name in peers.names(problem.l1_ratio, X.shape[1], y.max() + 1):
         qualified[name] = "short of the minimum"
@@ -142,11 +143,15 @@ def qualify(track: Track, problem: Problem, minimum: float) -> dict[str, Any]:
 
 
 def final(
-    track: Track, problem: Problem, minimum: float, qualified: dict[str, Any]
+    track: Track,
+    problem: Problem,
+    minimum: float,
+    qualified: dict[str, Any],
+    cap: float,
 ) -> Row:
     """Time us and the peers that came close to winning, turn and turn about."""
     times = {n: found for n, found in qualified.items() if isinstance(found, list)}
-    fastest = min((found[0] for found in times.values()), default=CAP_SECONDS)
+    fastest = min((found[0] for found in times.values()), default=cap)
     quick = fastest < MIN_CAP_SECONDS
     entries = [Entry(peers.OURS)] + [
         Entry(name, tol, threads)
@@ -162,7 +167,7 @@ def final(
         best[entry.name] = min(fit, best.get(entry.name, fit))
     ours = best.pop(peers.OURS)
     rival = min(best, key=best.__getitem__, default="none within the cap")
-    rival_seconds = best[rival].seconds if best else CAP_SECONDS
+    rival_seconds = best[rival].seconds if best else cap
     minimum = min([minimum, *(found[3] for found in times.values())])
     return {
         "set": problem.name,
@@ -190,7 +195,9 @@ def _race(folder: Path | None, l1_ratio: float) -> Iterator[Row]:
                 )
                 if tight is None:
                     raise TimeoutError(f"no minimum was found for {name}")
-                known[name] = tight.objective, qualify(track, problem, tight.objective)
+                cap = max(CAP_SECONDS, tight.seconds)  # no less than we take
+                qualified = qualify(track, problem, tight.objective, cap)
+                known[name] = tight.objective, qualified, cap
                 kept.write_text(json.dumps(known))
             yield final(track, problem, *known[name])
 

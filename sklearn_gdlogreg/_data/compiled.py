@@ -130,7 +130,7 @@ class CompiledMatrix(Matrix):
             totals,
             db,
         )
-        sums = () if folds is None else (loss, self.fetch(dw[0]), db)
+        sums = () if folds is None else (loss, dw[0], db)
         return (*sums, np.array(counts, float)) if probe else sums
 
     def sample(

@@ -72,7 +72,8 @@ def _part_sums(theta: Floats, request: Request, part: Block) -> Sums:
         total = add(total, sums) if total else sums
     if plan and kept:
         total += gram.matrices(part, kept, plan, standard)
-    return tuple(map(part.stored.fetch, total))
+    # A kernel may sum in float32, which is widened as it is scaled.
+    return total if part.compiled else tuple(map(part.stored.fetch, total))
 
 
 def _beside(part: Block, theta: Floats, request: Request) -> tuple[Array, Request]:
