@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 
@@ -122,3 +123,15 @@ def test_many_classes_and_no_column_that_varies(capfd):
     shares = np.bincount(y) / len(y)
     np.testing.assert_allclose(model.predict_proba([[1, 1]])[0], shares, rtol=1e-2)
     assert capfd.readouterr() == ("", "")  # LAPACK prints of an empty matrix
+
+
+def test_slow_steps_of_a_softmax_under_l1_pay_for_a_coupled_matrix(passes):
+    rng, (n_rows, n_columns) = np.random.default_rng(1), (2500, 10_000)
+    columns = (rng.zipf(1.2, 12 * n_rows) - 1) % n_columns
+    X = sparse.csr_array(
+        (np.ones(len(columns)), (np.arange(n_rows).repeat(12), columns))
+    )
+    scores = X @ rng.normal(size=(X.shape[1], 3)) + rng.gumbel(size=(n_rows, 3))
+    model = GDLogisticRegression(alpha=0.5, l1_ratio=1).fit(X, scores.argmax(axis=1))
+    assert model.converged_
+    assert passes.total() <= 80

@@ -8,12 +8,14 @@ from sklearn_gdlogreg._data.rows import CALL_TIME, MAX_PART_SCORES
 from sklearn_gdlogreg._objective.hessian import Plan
 from sklearn_gdlogreg._objective.objective import Objective
 from sklearn_gdlogreg._objective.sketch import rank_for
+from sklearn_gdlogreg._types import Floats
 
 ROWS_PER_PARAMETER = 8  # sampled: the error of a matrix is about 1/sqrt(this)
 MIN_SAMPLED = 5000  # with fewer rows, the noise costs more passes than they save
 
 PRODUCT_TIME = 0.015  # one multiply-add in a matrix product
 ENTRY_TIME = 2.0  # gathering or sweeping one number
+SWEEPS_PER_STEP = 4  # of a matrix or its factor, by an active set
 
 
 def priced(
@@ -56,6 +58,12 @@ def _time_without_zeros(objective: Objective, plan: Plan) -> float:
     per_row = rows.n_stored / rows.shape[0]
     kept = (per_row * float(objective.entry_shares[c].sum()) for c in plan.columns)
     return sum(ENTRY_TIME * (per_row + n**2 / 3) for n in kept)
+
+
+def active_set_time(objective: Objective, theta: Floats) -> float:
+    """Guess what a proximal step takes, on a matrix of each output's free weights."""
+    n_free = (objective.moving & ~objective.penalty.at_kink(theta)).sum(axis=0)
+    return SWEEPS_PER_STEP * ENTRY_TIME * float(n_free @ n_free)
 
 
 def outweighs_rounding(objective: Objective, size: int) -> bool:

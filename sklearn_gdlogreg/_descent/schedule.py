@@ -12,7 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_gdlogreg._data.rows import CALL_TIME, Rows, pass_time
-from sklearn_gdlogreg._descent.pricing import ENTRY_TIME, outweighs_rounding, priced
+from sklearn_gdlogreg._descent.pricing import (
+    ENTRY_TIME,
+    active_set_time,
+    outweighs_rounding,
+    priced,
+)
 from sklearn_gdlogreg._descent.steps import RADIUS
 from sklearn_gdlogreg._objective.hessian import Plan
 from sklearn_gdlogreg._objective.objective import Objective, Point
@@ -54,6 +59,8 @@ def choose(
     one_pass = pass_time(rows, rows.n_outputs) + CALL_TIME + rows.launch_time
     one_pass += 5 * ENTRY_TIME * point.theta.size
     budget = ALWAYS_AFFORDABLE + (PASSES_IN_ADVANCE + n_passes) * one_pass
+    if objective.penalty.has_kinks and rows.n_outputs > 1:
+        budget += n_passes * active_set_time(objective, point.theta)
     for plan, worth in _options(objective, point):
         sizes = plan.all_sizes(rows.shape[1])
         # A softmax under L1 can hardly be certified without a coupled matrix.
