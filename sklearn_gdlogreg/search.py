@@ -75,6 +75,7 @@ class GDLogisticRegressionCV(BaseGDLogisticRegression):
         What to maximise. None means accuracy. Ties go to the lower log loss. Of two
         classes, scikit-learn's metrics take `classes_[1]` for the positive one, unless
         they are told another. A function of your own gets the labels as they are.
+        On Dask or a GPU it may pass X to the model, but cannot read it.
     refit : {"best", "1se"} or callable, default="best"
         What to refit: the best mean score, or the strongest penalty within one standard
         error of it. Both pass over rates that did not settle. A callable is given

@@ -222,3 +222,30 @@ def test_a_scorer_sees_the_real_weights():
             for rows in (da.from_array(X, chunks=(100, 3)), X)
         )
     assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("read", [lambda X: X[:, 0], lambda X: X["a"], np.abs])
+def test_a_scorer_cannot_take_the_scores_for_features(read):
+    X, y = blobs(300, 3)
+
+    def scorer(model, X, y):
+        assert X.shape == (150, 3)
+        assert_array_equal(model.predict(X[y == 1]), model.predict(X)[y == 1])
+        return np.sum(read(X))
+
+    search = GDLogisticRegressionCV(alphas=[1], cv=2, scoring=scorer)
+    with pytest.raises(TypeError, match="X stays on Dask"):
+        search.fit(da.from_array(X, chunks=(100, 3)), y)
+
+
+def test_a_lazy_number_as_weight_and_offset():
+    X, y = blobs(300, 2)
+    table = dd.from_pandas(pd.DataFrame(X).assign(y=y), npartitions=3)
+    rows, lazy, mean = table[[0, 1]], table["y"].mean(), y.mean()
+    model = GDLogisticRegression().fit(rows, table["y"], lazy, offset=lazy)
+    expected = GDLogisticRegression().fit(X, y, mean, offset=mean)
+    assert_allclose(
+        model.predict_proba(rows, offset=lazy).compute(),
+        expected.predict_proba(X, offset=mean),
+        atol=1e-4,
+    )

@@ -317,3 +317,16 @@ def test_a_scorer_without_weights_is_given_no_row_of_a_missing_class(weights):
 
     with pytest.raises(ValueError, match="different number of classes"):
         GDLogisticRegressionCV(alphas=[1], cv=cv, scoring=scorer).fit(X, y, weights)
+
+
+def test_a_scorer_sees_nothing_of_an_earlier_search():
+    seen = []
+
+    def scorer(model, X, y):
+        seen.append({name for name in vars(model) if name.endswith("_")})
+        return model.score(X, y)
+
+    search = GDLogisticRegressionCV(alphas=[1], cv=2, scoring=scorer)
+    for _ in range(2):
+        search.fit(*blobs(100, 3))
+    assert seen == [{"classes_", "coef_", "intercept_", "n_features_in_"}] * 4

@@ -89,7 +89,8 @@ def stream_classes(model: Any, classes: Any) -> Any:
 
 
 def _is_cuttable(values: Any) -> bool:
-    return is_on_dask(values) or hasattr(values, "iloc")
+    has_rows = getattr(values, "ndim", 0) > 0
+    return has_rows and (is_on_dask(values) or hasattr(values, "iloc"))
 
 
 def _cuttable(name: str, values: Any) -> Any:

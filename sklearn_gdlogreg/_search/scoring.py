@@ -17,8 +17,8 @@ from sklearn_gdlogreg._data.rows import Rows
 from sklearn_gdlogreg._estimator.base import model_attributes
 from sklearn_gdlogreg._estimator.callbacks import routing_enabled
 from sklearn_gdlogreg._estimator.dataset import Dataset
-from sklearn_gdlogreg._estimator.prediction import Predictor
 from sklearn_gdlogreg._estimator.targets import as_weights
+from sklearn_gdlogreg._search.remote import RemoteRows
 from sklearn_gdlogreg._types import Array, Floats, Indices
 
 
@@ -158,26 +158,23 @@ class Scoring:
         offset = self._offset[rows] if np.ndim(self._offset) else self._offset
         scores = []
         for theta in thetas:
-            model = copy(self.search)
+            model = self._unfitted()
             vars(model).update(model_attributes(theta, self.data), classes_=classes)
             model._known_offset = offset  # a scorer passes none to its predictions
             if remote:
-                X = _read_off_scores(model, self.data)[rows]
+                X = RemoteRows.for_model(model, self.data)[rows]
             scores.append(self._score(model, X, y, metadata))
         return scores
+
+    def _unfitted(self) -> Any:
+        """Copy the search without what an earlier fit has left, but for its columns."""
+        model = copy(self.search)
+        for name in list(vars(model)):
+            if name.endswith("_") and not name.endswith("_in_"):
+                delattr(model, name)
+        return model
 
     def _score(self, model: Any, X: Any, y: Any, metadata: dict[str, Any]) -> float:
         # A slow candidate may predict one class only, which is no news to the user.
         with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
             return float(self.scorer(model, X, y, **metadata))
-
-
-def _read_off_scores(model: Any, data: Dataset) -> Floats:
-    """Gather the scores in place of X, and let the model predict from them."""
-    predictor = model._predictor(data.features)
-    scores = np.asarray(data.apply(lambda X, _: predictor.decision_function(X, None)))
-    n_outputs = len(model.coef_)
-    vars(model).pop("feature_names_in_", None)
-    identity = Predictor(np.eye(n_outputs), np.zeros(n_outputs), model.classes_)
-    model._predictor, model.n_features_in_ = lambda _: identity, n_outputs
-    return scores.reshape(-1, n_outputs)
