@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 import threading
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,8 +15,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sklearn_gdlogreg import GDLogisticRegression
+from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV
 from sklearn_gdlogreg._data import threads
+from sklearn_gdlogreg._descent.path import Path
 from tests.data import ROOT, blobs, words
 
 
@@ -193,3 +196,57 @@ def test_a_fork_during_a_fit():
     (_, expected), (limits, result) = fork()
     assert limits == before
     assert_array_equal(result, expected)
+
+
+@pytest.mark.filterwarnings("ignore:The best")
+@pytest.mark.parametrize("alphas", [None, [30, 10]])
+@pytest.mark.parametrize("shape", [(40_000, 20), (200, 4000)])
+def test_folds_on_threads_change_no_bit(monkeypatch, shape, alphas):
+    (X, y), at, used = blobs(*shape), Path.at, set()
+
+    def noted(path, alpha):
+        used.add(threading.get_ident())
+        return at(path, alpha)
+
+    def scores(n_threads):
+        with threadpool_limits(n_threads):
+            search = GDLogisticRegressionCV(alphas=alphas).fit(X, y)
+        return search.cv_results_["mean_test_score"]
+
+    monkeypatch.setattr(Path, "at", noted)
+    alone = scores(1)
+    assert len(used) == 1
+    assert_array_equal(scores(3), alone)
+    assert len(used) > 1
+
+
+def test_busy_helpers_keep_no_finished_sum_alive():
+    both = threading.Barrier(2, timeout=30)
+
+    def is_freed(_):
+        both.wait()
+        result = weakref.ref(threads.fold(np.ones, [3, 3], np.add))
+        found = result() is None
+        both.wait()
+        return found
+
+    with threadpool_limits(2):
+        assert threads.own_threads(threads.each)(is_freed, [0, 1]) == [True, True]
+
+
+def test_ctrl_c_ends_a_helper_that_shares_work_itself():
+    both, deadline = threading.Barrier(2, timeout=30), time.monotonic() + 30
+
+    def work(_):
+        both.wait()
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        while time.monotonic() < deadline:
+            threads.each(abs, [1, 2])
+        finished.append(True)
+
+    finished, before = [], threading.active_count()
+    with threadpool_limits(2), pytest.raises(KeyboardInterrupt):
+        threads.own_threads(threads.each)(work, [0, 1])
+    assert not finished
+    assert threading.active_count() <= before

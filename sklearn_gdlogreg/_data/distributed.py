@@ -1,6 +1,6 @@
 """Rows and features that Dask holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,6 +49,10 @@ class DaskRows(Rows):
         del n_outputs  # the caller chose the chunks
         sums: Sums = lockstep.ask(self.sum_over, (function, self.view, size), size)
         return sums
+
+    def side_by_side(self, fits: Sequence[Callable[[], Any]]) -> list[Any]:
+        """Let the fits share their rounds."""
+        return lockstep.together(fits)
 
     def moments(self) -> Sums:
         """Sum the rows and their squares, unless that is done."""

@@ -1,9 +1,10 @@
 """The seam between the maths and the data: a function in, its sum over rows out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from operator import call
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -110,6 +111,15 @@ class Rows(ABC):
         """Say whether each sum waits for a scheduler, so that fits should share it."""
         return False
 
+    @property
+    def leaves_cores_idle(self) -> bool:
+        """Say whether fits would gain from threads of their own."""
+        return False
+
+    def side_by_side(self, fits: Sequence[Callable[[], Any]]) -> list[Any]:
+        """Run independent fits on these rows, in the way that is quickest for them."""
+        return [fit() for fit in fits]
+
     def moments(self) -> Sums:
         """Sum the rows and their squares, each as (columns, folds)."""
         n_folds = len(self.weights.totals)
@@ -207,6 +217,13 @@ class LocalRows(Rows):
         """Return what a GPU waits for the calls of a pass or a matrix."""
         return GPU_CALL_TIME * self.source.stored.is_on_gpu
 
+    @property
+    def leaves_cores_idle(self) -> bool:
+        """Say whether a pass has few parts, and yet is long enough to free the GIL."""
+        time = pass_time(self, self.n_outputs)
+        is_medium = MIN_SHARED_TIME < time < MAX_PARTS / 2 * PART_TIME
+        return is_medium and not self.is_on_device
+
     @cached_property
     def whole(self) -> Block:
         """Return all rows, as they are viewed."""
@@ -223,6 +240,12 @@ class LocalRows(Rows):
         if len(parts) == 1:
             return function(parts[0])
         return threads.fold(function, parts, add)
+
+    def side_by_side(self, fits: Sequence[Callable[[], Any]]) -> list[Any]:
+        """Give each fit a thread, where that gains."""
+        if not self.leaves_cores_idle:
+            return super().side_by_side(fits)
+        return threads.each(call, fits)
 
     def resident(self) -> tuple[Rows, Callable[[Floats], Floats]] | None:
         """Return rows whose sums stay on their device, and what puts arrays there."""

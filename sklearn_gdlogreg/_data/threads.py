@@ -7,6 +7,7 @@ the data and added in order, so a result is the same bits on any number of threa
 import os
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import wraps
 from queue import SimpleQueue
@@ -42,8 +43,9 @@ def _set_threads(counts: Counts) -> None:
 def _serve(jobs: SimpleQueue[Any]) -> None:
     _set_threads(dict.fromkeys(_threaded_libraries(), 1))
     with np.errstate(all="ignore"):
-        for job in iter(jobs.get, None):
-            job()
+        for offer in iter(jobs.get, None):
+            for job in offer:
+                job()
 
 
 class _SharedLimit:
@@ -58,7 +60,9 @@ class _SharedLimit:
         self.holders: dict[object, Counts] = {}  # and what each of them lowered
         self.original: Counts = {}
         self.per_thread: set[Any] = set()
+        self.hiring = threading.Lock()  # its own, as a helper may share work too
         self.helpers: list[threading.Thread] = []
+        self.dismissed: set[threading.Thread] = set()
         self.jobs: SimpleQueue[Any] = SimpleQueue()
 
     def acquire(self, holder: object) -> None:
@@ -84,11 +88,14 @@ class _SharedLimit:
             del self.holders[holder]
 
     def _dismiss_helpers(self) -> None:
-        for _ in self.helpers:
-            self.jobs.put(None)
-        for helper in filter(threading.Thread.is_alive, self.helpers):
+        with self.hiring:
+            for _ in self.helpers:
+                self.jobs.put(None)
+            self.dismissed |= set(self.helpers)
+            self.helpers, self.jobs = [], SimpleQueue()
+        for helper in filter(threading.Thread.is_alive, self.dismissed):
             helper.join()
-        self.helpers, self.jobs = [], SimpleQueue()
+        self.dismissed = set()
 
     def n_threads(self) -> int:
         """Return the count that the user allows, through BLAS or else as OpenMP."""
@@ -98,15 +105,17 @@ class _SharedLimit:
         asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
         return int(asked) if asked.isdigit() else int(joblib.cpu_count())
 
-    def share(self, job: Callable[[], None], n_helpers: int) -> None:
+    def share(self, offer: list[Callable[[], None]], n_helpers: int) -> None:
         """Offer a job to helpers. An executor refuses once the main script ends."""
-        with self.lock, suppress(RuntimeError):  # without threads, the caller does it
+        with self.hiring, suppress(RuntimeError):  # without threads, the caller does it
+            if threading.current_thread() in self.dismissed:
+                raise CancelledError  # so that Ctrl-C need not wait for a whole fit
             while len(self.helpers) < n_helpers:
                 helper = threading.Thread(target=_serve, args=[self.jobs], daemon=True)
                 self.helpers.append(helper)
                 helper.start()
             for _ in range(n_helpers):
-                self.jobs.put(job)
+                self.jobs.put(offer)
 
 
 _limit = _SharedLimit()
@@ -181,13 +190,15 @@ def fold(
         except BaseException as error:
             errors.put(error)
 
+    offer = [assist]  # is withdrawn, or busy helpers' queue would keep our arrays alive
     try:
-        _limit.share(assist, min(_limit.n_threads(), len(items)) - 1)
+        _limit.share(offer, min(_limit.n_threads(), len(items)) - 1)
         work()
         for _ in items:
             if error := errors.get():
                 raise error
     finally:
+        offer.clear()
         waiting.clear()  # after an error or Ctrl-C, the helpers start nothing new
     return total[0]
 

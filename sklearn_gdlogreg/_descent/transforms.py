@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from threading import Lock
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -74,6 +75,7 @@ class Problem:
     _survey: Columns | None = None
     _fold_of: tuple["Problem", int] | None = None
     _reduced: dict[float, Transform | None] = field(default_factory=dict, init=False)
+    _lock: Any = field(default_factory=Lock, init=False)  # folds may be on threads
 
     @classmethod
     def of(cls, rows: Rows, fit_intercept: bool, constraints: Constraints) -> Self:
@@ -221,10 +223,11 @@ class Problem:
                 return None
         if self._fold_of and max_condition not in self._reduced:
             whole, fold = self._fold_of  # no weight matters to it, so folds share it
-            shared = whole.reduced(0 * start, n_models, n_passes, max_condition)
-            self._reduced[max_condition] = shared and shared._replace(
-                problem=shared.problem.only(fold)
-            )
+            with whole._lock:
+                shared = whole.reduced(0 * start, n_models, n_passes, max_condition)
+                self._reduced[max_condition] = shared and shared._replace(
+                    problem=shared.problem.only(fold)
+                )
         if max_condition not in self._reduced:
             work = n_models * n_passes, n_models * start.shape[1]
             found = reduce_columns(self.rows, *work, max_condition)

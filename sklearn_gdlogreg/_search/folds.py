@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_gdlogreg._data.lockstep import together
 from sklearn_gdlogreg._descent.path import Path
 from sklearn_gdlogreg._descent.solution import Limits, Outcome, Solution
 from sklearn_gdlogreg._descent.solve import likely_passes, solve_together
@@ -83,7 +82,7 @@ class CrossValidation:
         """Yield the trials of a whole grid, for a few folds at a time."""
         while group := list(islice(splits, self.group_size(grid))):
             folds = Folds(self, grid, group)
-            if grid.numeric_rates or folds.share_rounds:
+            if grid.numeric_rates or folds.go_together:
                 yield folds.trials(grid.candidates)
                 continue
             for fold in range(len(group)):
@@ -113,7 +112,11 @@ class Folds:
         n_passes *= len(splits) * (len(grid.candidates) or N_USUAL_FOLDS)
         self._problem = data.problem(rows, search, n_passes)
         self.paths: dict[tuple[int, float], Path] = {}  # by fold and `l1_ratio`
-        self.share_rounds = rows.has_rounds
+        # Folds that go together can only report their progress together.
+        is_watched = validation.progress.verbose or validation.progress.task
+        self.go_together = rows.has_rounds or (
+            rows.leaves_cores_idle and not is_watched
+        )
 
     def trials(
         self, candidates: list[Candidate], folds: list[int] | None = None
@@ -160,7 +163,7 @@ class Folds:
         while jobs := list(islice(waiting, size)):
             by_fold = [list(own) for _, own in groupby(jobs, key=itemgetter(0))]
             walks = [partial(self._walk, own, candidates) for own in by_fold]
-            walked = together(walks) if self.share_rounds else [w() for w in walks]
+            walked = self._problem.rows.side_by_side(walks)
             found = dict(zip(jobs, chain(*walked), strict=True))
             yield sorted(jobs), [found[job] for job in sorted(jobs)]
 
