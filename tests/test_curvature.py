@@ -8,6 +8,7 @@ from scipy.linalg import eigvalsh
 from scipy.special import expit, softmax
 
 from sklearn_gdlogreg import GDLogisticRegression
+from sklearn_gdlogreg._descent import schedule
 from sklearn_gdlogreg._descent.metric import Metric
 from sklearn_gdlogreg._descent.transforms import Setting
 from sklearn_gdlogreg._estimator.inputs import check_dataset
@@ -92,3 +93,12 @@ def test_a_sample_is_close_in_every_direction(with_rare_columns):
     plan = Plan([np.arange(10)], True, "frozen", 0.02, EXACT)
     (matrix,) = objective.estimate(theta, plan).matrices
     assert_allclose(eigvalsh(matrix, truth[0, :, 0]), 1, atol=0.25)
+
+
+def test_an_exact_plan_is_affordable_while_no_weight_is_free():
+    model = GDLogisticRegression(fit_intercept=False)
+    data = check_dataset(model, *blobs(100, 3, 3), None, True)
+    problem = data.problem(data.weighted(None), model, 1)
+    objective = problem.objective(Setting("auto", 1, 1))
+    point = objective(np.zeros(data.parameter_shape))
+    assert schedule.choose(objective, point, np.inf, 1).plan.is_exact

@@ -58,9 +58,10 @@ def choose(
     rows = objective.rows
     one_pass = pass_time(rows, rows.n_outputs) + CALL_TIME + rows.launch_time
     one_pass += 5 * ENTRY_TIME * point.theta.size
-    budget = ALWAYS_AFFORDABLE + (PASSES_IN_ADVANCE + n_passes) * one_pass
+    one_update = one_pass
     if objective.penalty.has_kinks and rows.n_outputs > 1:
-        budget += n_passes * active_set_time(objective, point.theta)
+        one_update += active_set_time(objective, point.theta)
+    budget = ALWAYS_AFFORDABLE + PASSES_IN_ADVANCE * one_pass + n_passes * one_update
     for plan, worth in _options(objective, point):
         sizes = plan.all_sizes(rows.shape[1])
         # A softmax under L1 can hardly be certified without a coupled matrix.
