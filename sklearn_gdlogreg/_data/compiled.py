@@ -86,7 +86,7 @@ class CompiledMatrix(Matrix):
         X = self.source
         length = X.n_columns if X.by_rows else X.n_rows
         blas = _kernels().products.address(self.dtype.type, n_outputs, length)
-        return type(X)(*X[:-1], blas)
+        return X._replace(blas=blas)
 
     def _split(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the weights as `forward` takes them, and the intercept."""
