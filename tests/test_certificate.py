@@ -258,3 +258,17 @@ def test_a_sum_of_far_columns_gets_no_large_weights(seed):
     plain = GDLogisticRegression(alpha=0).fit(X, y)
     assert model.loss_curve_[-1] == pytest.approx(plain.loss_curve_[-1], rel=1e-6)
     assert np.abs(model.coef_).max() < 3 * np.abs(plain.coef_).max()
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("faintness", [1e-5, 1e-6])
+def test_l1_takes_a_large_weight_off_a_smaller_twin(faintness, n_classes):
+    """The loss is flat between the twins, and L1's slope is faint beside the scores."""
+    X, y = blobs(100, 2, n_classes)
+    X[:, 1] = X[:, 0] + faintness * X[:, 1]
+    model = GDLogisticRegression(alpha=faintness / 1000, l1_ratio=1)
+    least = model.fit(X, y).loss_curve_[-1]
+    model.fit(np.c_[X, 0.9 * X[:, 1]], y)
+    assert model.converged_
+    assert not model.coef_[:, 2].any()
+    assert model.loss_curve_[-1] == pytest.approx(least, rel=1e-7)

@@ -106,12 +106,18 @@ class Root(NamedTuple):
 
     @classmethod
     def of(
-        cls, gram: Gram, units: Floats, noise: Floats, along: Callable[[Floats], Floats]
+        cls,
+        gram: Gram,
+        units: Floats,
+        noise: Floats,
+        along: Callable[[Floats], Floats],
+        span: Floats | float = 0.0,
     ) -> "Root":
         """Refine a matrix, where `along(V)` measures `VᵀHV` on the rows.
 
         `noise` is the curvature that rounding X alone could give each entry. Weak
-        eigenvectors are measured anew, as in the second step of CholeskyQR2.
+        eigenvectors are measured anew, as in the second step of CholeskyQR2. `span` is
+        how far L1 may yet move each entry, over the root of the cost.
         """
         scale = np.sqrt(gram.diagonal + gram.l2)
         scale = np.where(scale > 0, scale, units)
@@ -132,8 +138,10 @@ class Root(NamedTuple):
             is_noise = noise_shares > 1 / 2
             found = V @ mixes[:, is_noise]
             amounts = noise[:, None] * found / noise_shares[is_noise]
-            # Any curvature serves where the loss has no slope, and L1 wants little.
-            stiff = amounts * np.linalg.norm(found, axis=0) * WEAK
+            # The solves need some curvature where the loss has none. It hides L1's
+            # slope there, unless it adds next to nothing to the cost over the span.
+            least = min(WEAK, WEAK**0.5 / max(float(np.linalg.norm(span * scale)), 1))
+            stiff = amounts * np.linalg.norm(found, axis=0) * least
             root += [linalg.cholesky(measured) @ rows[weak], stiff.T]
         found, amounts = found / scale[:, None], amounts * scale[:, None]
         return cls(np.vstack(root) * scale, gram.diagonal, 0 * scale, found, amounts)

@@ -15,7 +15,7 @@ from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Gram, Hessian, Root
 from sklearn_gdlogreg._objective import hessian
 from sklearn_gdlogreg._objective.columns import typical_size
 from sklearn_gdlogreg._objective.hessian import Estimate, Plan
-from sklearn_gdlogreg._objective.objective import Objective
+from sklearn_gdlogreg._objective.objective import Objective, Point
 from sklearn_gdlogreg._objective.penalty import Penalty, Piece
 from sklearn_gdlogreg._objective.sketch import low_rank_times
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
@@ -239,17 +239,19 @@ class Metric:
         objective: Objective,
         estimate: Estimate,
         ridge: float = 0,
-        exact_at: Floats | None = None,
+        exact_at: Point | None = None,
     ) -> Self:
         """Invert an estimate, with `ridge` times each column's variance as damping.
 
-        Given the parameters that it was made at, a coupled one gets all its digits.
+        Given the point that it was made at, a coupled one gets all its digits.
         """
         plan, matrices, centred = estimate.plan, [], []
         for entries, gram in grams(objective, estimate):
             held: Hessian = gram
             if exact_at is not None and plan.coupled:
-                held = root(objective, exact_at, plan, entries, gram)
+                held = root(
+                    objective, exact_at.theta, plan, entries, gram, exact_at.cost
+                )
             if ridge:
                 units = objective.units.take(entries // objective.rows.n_outputs)
                 held = held._replace(damping=held.damping + ridge * units)
@@ -360,7 +362,12 @@ def _damping_shares(objective: Objective) -> Array:
 
 
 def root(
-    objective: Objective, theta: Floats, plan: Plan, entries: Indices, gram: Gram
+    objective: Objective,
+    theta: Floats,
+    plan: Plan,
+    entries: Indices,
+    gram: Gram,
+    cost: float = 1.0,
 ) -> Root:
     """Refine a complete matrix of all rows, which takes one more pass."""
     rows, (n_rows, k) = objective.rows, theta.shape
@@ -385,4 +392,5 @@ def root(
         )
 
     units = np.sqrt(objective.units).take(entries // k)
-    return Root.of(gram, units, noise, along)
+    span = (theta * objective.penalty.kinked_at_zero).take(entries) / np.sqrt(cost)
+    return Root.of(gram, units, noise, along, span)

@@ -226,6 +226,4 @@ def _metric(
 ) -> Metric:
     """Return P, from the pass that found the point if that made the estimate."""
     estimate = point.estimate or objective.estimate(point.theta, choice.plan)
-    return Metric.of(
-        objective, estimate, ridge, point.theta if n_passes == inf else None
-    )
+    return Metric.of(objective, estimate, ridge, point if n_passes == inf else None)
