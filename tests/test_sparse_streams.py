@@ -44,6 +44,18 @@ def test_one_epoch_predicts_as_well_as_the_fit(n_classes, l1_ratio):
     assert streamed.loss_curve_[-1] == pytest.approx(cost, rel=0.1)
 
 
+def test_long_documents_take_few_updates():
+    X, y = words(5000, 50_000, per_row=300)
+    model, n_updates = GDLogisticRegression(l1_ratio=1), 0
+    for start in range(1000, 5000, 500):
+        model.partial_fit(X[start : start + 500], y[start : start + 500], [0, 1])
+        n_updates += model.n_iter_[0]
+    loss = log_loss(y[:1000], model.predict_proba(X[:1000]))
+    model.fit(X[1000:], y[1000:])
+    assert loss < 1.03 * log_loss(y[:1000], model.predict_proba(X[:1000]))
+    assert n_updates <= 62
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_text_sorted_by_class(n_classes, l1_ratio):

@@ -18,12 +18,23 @@ Recorder = Callable[[Point], None]
 
 
 def descend(
-    objective: Objective, state: State, tol: float, log: Log, record: Recorder
+    objective: Objective,
+    state: State,
+    tol: float,
+    log: Log,
+    record: Recorder,
+    enough: float = 0,
 ) -> tuple[State, Verdict]:
-    """Update from a recorded point, until the certificate or the limits end it."""
+    """Update from a recorded point, until the certificate or the limits end it.
+
+    It also ends, with no proof, once the decrement is below `enough` of the cost.
+    """
     start = state
     step, verdict = _propose(objective, state, tol)
     while not (verdict.outcome or log.stop):
+        # The steps just after a cut are short, however much is left.
+        if step.decrement < enough * state.point.cost and state.caution < 1 / 2:
+            return state, Verdict(Outcome.ASKED_TO_STOP)
         if not (updated := _update(objective, state, step, tol)):  # θ - η·step
             return state, _last_word(objective, state, max(tol, DEFAULT_TOL))
         step, verdict = _propose(objective, updated, tol)  # P·gradient

@@ -10,7 +10,7 @@ from sklearn_gdlogreg._descent.solution import Limits, Log, Outcome, Solution
 from sklearn_gdlogreg._descent.solve import solve
 from sklearn_gdlogreg._descent.stages import record_point
 from sklearn_gdlogreg._descent.state import State
-from sklearn_gdlogreg._descent.steps import propose, without_shared
+from sklearn_gdlogreg._descent.steps import without_shared
 from sklearn_gdlogreg._descent.transforms import Problem, Setting
 from sklearn_gdlogreg._objective import quadratic
 from sklearn_gdlogreg._objective.columns import Columns
@@ -110,16 +110,11 @@ def _descend(
         objective, point, schedule.choose(objective, point, 0, 1)
     )
     # A diagonal is itself rougher than a fit to within 1% of the chunk's own cost.
-    enough = (
-        max(tol, (tol * objective.share) ** 0.5)
-        if is_sparse and log.limits.tol
-        else tol
-    )
-    state, verdict = auto.descend(objective, state, enough, log, record)
-    if verdict.outcome is Outcome.CONVERGED and enough > tol:
-        step = propose(objective, state.point, state.P)
-        verdict = certificate.judge(objective, state.point.bare, step, tol)
-    return state.point, verdict.outcome or Outcome.ASKED_TO_STOP
+    is_rough = is_sparse and log.limits.tol
+    enough = certificate.MARGIN * tol * objective.share if is_rough else 0
+    state, verdict = auto.descend(objective, state, tol, log, record, enough)
+    assert verdict.outcome
+    return state.point, verdict.outcome
 
 
 def _quadratic(objective: StreamObjective, point: Point) -> Seen:
