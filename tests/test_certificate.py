@@ -272,3 +272,13 @@ def test_l1_takes_a_large_weight_off_a_smaller_twin(faintness, n_classes):
     assert model.converged_
     assert not model.coef_[:, 2].any()
     assert model.loss_curve_[-1] == pytest.approx(least, rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_along_what_classes_share_raises_no_alarm(seed):
+    X, y = blobs(300, 3, 3, seed)
+    mixed = X @ np.array([[8e7, 0, 1e7], [0, 1, 0], [0, 0, 1]])
+    model = GDLogisticRegression(alpha=1e-5, l1_ratio=1).fit(mixed, y)
+    assert model.converged_
+    least = oracles.newton_minimum(X, y, 0)
+    assert oracles.objective(model, mixed, y, 0) == pytest.approx(least, rel=1e-6)

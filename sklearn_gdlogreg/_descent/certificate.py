@@ -248,7 +248,8 @@ def gap_left(objective: Objective, point: Point, step: Step) -> float:
         if plan.coupled:
             left = _slope_left(part, point, step.move.take(part.entries))
             if isinstance(part.hessian, Root) and left.any():  # it hides no direction
-                gap, left = part.hessian.decrement(left) / 2, 0 * left
+                gap = part.hessian.decrement(part.hessian.informative(left)) / 2
+                left = 0 * left
             slope.put(part.entries, left)
     # A direction with less curvature than this is redundant.
     return gap + _gap_of(objective, point, slope, RESOLUTION**2 * squares[:-1])
