@@ -282,3 +282,12 @@ def test_rounding_along_what_classes_share_raises_no_alarm(seed):
     assert model.converged_
     least = oracles.newton_minimum(X, y, 0)
     assert oracles.objective(model, mixed, y, 0) == pytest.approx(least, rel=1e-6)
+
+
+def test_a_warm_start_drops_what_classes_share_however_small_the_weights():
+    X, y = blobs(200, 3, 3)
+    X, alpha = X * 1e8, 1e17
+    model = GDLogisticRegression(alpha=alpha, warm_start=True).fit(X, y)
+    model.coef_ = model.coef_ + 1e-9
+    cost = oracles.objective(model.fit(X, y), X, y, alpha)
+    assert cost == pytest.approx(oracles.newton_minimum(X / 1e8, y, 10), rel=1e-6)

@@ -161,7 +161,8 @@ def _first_state(
         tidy[penalty.smooth] = without_shared(tidy[penalty.smooth])
         if state.point.cost > objective.zero.cost:  # a worse start is left for zero
             tidy = objective.zero.theta
-        beyond_float32 = np.abs(tidy - theta).max() > 1e-6 * np.abs(theta).max()
-        if beyond_float32 or idle[:-1].any():
+        # Each column has its own units, and no step would change what classes share.
+        rounding = 1e-6 * np.abs(theta).max(axis=1, keepdims=True)  # of float32
+        if (np.abs(tidy - theta) > rounding).any():
             record((state := State.start(objective, tidy)).point)
     return state
