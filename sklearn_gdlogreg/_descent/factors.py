@@ -140,7 +140,7 @@ class Root(NamedTuple):
             amounts = noise[:, None] * found / noise_shares[is_noise]
             # The solves need some curvature where the loss has none. It hides L1's
             # slope there, unless it adds next to nothing to the cost over the span.
-            least = min(WEAK, WEAK**0.5 / max(float(np.linalg.norm(span * scale)), 1))
+            least = WEAK / max(1, WEAK**0.5 * float(np.linalg.norm(span * scale)))
             stiff = amounts * np.linalg.norm(found, axis=0) * least
             root += [linalg.cholesky(measured) @ rows[weak], stiff.T]
         found, amounts = found / scale[:, None], amounts * scale[:, None]
