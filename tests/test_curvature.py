@@ -53,7 +53,7 @@ def test_all_rows_give_the_exact_hessian(container, n_classes):
     assert_allclose(coupled, square[np.ix_(entries, entries)], atol=1e-14)
 
     plan = Plan([np.arange(20)] * k, False, "diagonal", 1, EXACT)
-    _, matrices, (total, centre, spread), _ = objective(theta, plan).estimate
+    _, matrices, (total, centre, spread), *_ = objective(theta, plan).estimate
     for j, matrix in enumerate(matrices):
         own = truth[j, :, j]
         assert_allclose(matrix, own, atol=1e-14)

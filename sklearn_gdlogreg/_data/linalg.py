@@ -2,10 +2,16 @@
 
 from functools import singledispatch
 
+import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
 from sklearn_gdlogreg._types import Array, Floats
+
+
+def column_dots(a: Floats, b: Floats) -> Array:
+    """Return the dot product of each pair of columns."""
+    return np.vdot(a, b) if a.shape[1] == 1 else np.einsum("jk,jk->k", a, b)
 
 
 @singledispatch

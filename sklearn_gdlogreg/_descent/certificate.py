@@ -239,7 +239,7 @@ def probe(objective: Objective, move: Floats, tol: float) -> Probe:
 
 def gap_left(objective: Objective, point: Point, step: Step) -> float:
     """Bound the gap that the decrement of a plain step does not account for."""
-    (plan, _, diagonal, _), gap = step.metric.estimate, 0.0
+    (plan, _, diagonal, *_), gap = step.metric.estimate, 0.0
     slope, squares = _slope(objective, point), np.zeros(point.theta.shape)
     if diagonal and plan.rest == "diagonal":
         squares[:-1] = diagonal.spread + diagonal.total * diagonal.centre**2

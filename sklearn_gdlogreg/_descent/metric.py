@@ -8,25 +8,20 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from sklearn_gdlogreg._data.linalg import eigenvectors, inverse_root
+from sklearn_gdlogreg._data.linalg import column_dots, eigenvectors, inverse_root
 from sklearn_gdlogreg._descent import active_set
 from sklearn_gdlogreg._descent.face import Face
 from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Gram, Hessian, Root
+from sklearn_gdlogreg._descent.woodbury import DenseFactor, Solver, SparseFactor
 from sklearn_gdlogreg._objective import hessian
 from sklearn_gdlogreg._objective.columns import typical_size
 from sklearn_gdlogreg._objective.hessian import Estimate, Plan
 from sklearn_gdlogreg._objective.objective import Objective, Point
 from sklearn_gdlogreg._objective.penalty import Penalty, Piece
-from sklearn_gdlogreg._objective.sketch import low_rank_times
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
 HALF_DIGITS = 1e-8  # of float64
 UNEVEN = 10  # outputs whose curvatures are closer gain too little from eigenvectors
-
-
-def column_dots(a: Floats, b: Floats) -> Array:
-    """Return the dot product of each pair of columns."""
-    return np.vdot(a, b) if a.shape[1] == 1 else np.einsum("jk,jk->k", a, b)
 
 
 class Part(Protocol):
@@ -55,7 +50,7 @@ class Centred:
     basis: Floats | None = None  # in which the weights' curvature is diagonal
     l2_part: Array = 0.0  # of that diagonal
     free: Mask | None = None
-    downdate: Floats | None = None  # C, where the weights' P is `inverse - C Cᵀ`
+    solver: Solver | None = None  # in place of `inverse`, given a factor beside it
 
     @classmethod
     def of(
@@ -69,7 +64,7 @@ class Centred:
         """Invert a diagonal, or a matrix that all outputs share."""
         assert estimate.diagonal
         total, centre, spread = estimate.diagonal
-        shared, basis, downdate = estimate.plan.rest == "shared", None, None
+        shared, basis = estimate.plan.rest == "shared", None
         l2_part: Array = 0.0
         if not objective.fit_intercept:  # there is nothing to absorb a centre
             lost = (
@@ -79,15 +74,12 @@ class Centred:
             )
             spread, centre = spread + lost, 0 * centre
         extra = (objective.penalty.l2 + objective.flat + ridge * objective.units)[:-1]
+        factor = None if objective.penalty.has_kinks else _factor(estimate, centre)
+        if factor:
+            spread = np.maximum(spread - factor.diagonal(), WEAK * spread)
         if shared:
             basis, inverse = _shared_inverse(objective, total, spread, extra[:, 0])
             l2_part = (objective.penalty.l2[:-1].T @ basis**2).T
-        elif (U := estimate.factor) is not None and not objective.penalty.has_kinks:
-            rest = np.maximum(spread - np.einsum("kjr,kjr->jk", U, U), WEAK * spread)
-            inverse = moving[:-1] / (scale * rest + extra)
-            C = U * inverse.T[:, :, None]  # by Woodbury's identity
-            core = np.linalg.cholesky(np.eye(U.shape[2]) + U.swapaxes(1, 2) @ C)
-            downdate = C @ np.linalg.inv(core).swapaxes(1, 2)
         else:
             inverse = moving[:-1] / (scale * spread + extra)
         if _may_round(objective, estimate.plan):
@@ -101,7 +93,7 @@ class Centred:
             basis,
             l2_part,
             None,
-            downdate,
+            factor.solver(inverse) if factor else None,
         )
 
     def _add(self, dw: Floats, db: Floats | float, out: Floats) -> None:
@@ -114,8 +106,8 @@ class Centred:
         dw += gradient[:-1]
         if self.basis is not None:
             dw[...] = self.basis @ (self.inverse * (self.basis.T @ dw))
-        elif (C := self.downdate) is not None:
-            dw[...] = self.inverse * dw - low_rank_times(C, dw)
+        elif self.solver:
+            self.solver(dw)
         else:
             dw *= self.inverse if self.free is None else self.inverse * self.free
         out[-1] = gradient[-1] * self.intercept_inverse - column_dots(self.centre, dw)
@@ -140,6 +132,12 @@ class Centred:
         """Return P times a factor."""
         inverses = self.inverse * factor, self.intercept_inverse * factor
         return replace(self, inverse=inverses[0], intercept_inverse=inverses[1])
+
+
+def _factor(estimate: Estimate, centre: Floats) -> DenseFactor | SparseFactor | None:
+    if estimate.heavy:
+        return SparseFactor(estimate.heavy, centre)
+    return None if estimate.factor is None else DenseFactor(estimate.factor)
 
 
 def _shared_inverse(

@@ -5,6 +5,7 @@ from math import inf
 import numpy as np
 
 from sklearn_gdlogreg._data.rows import CALL_TIME, MAX_PART_SCORES
+from sklearn_gdlogreg._objective.heavy_rows import N_HEAVY
 from sklearn_gdlogreg._objective.hessian import Plan
 from sklearn_gdlogreg._objective.objective import Objective
 from sklearn_gdlogreg._objective.sketch import rank_for
@@ -34,6 +35,9 @@ def priced(
         rank = rank_for(n_weights)
         products = 4 * PRODUCT_TIME * rank * n_weights * (n_rows + 20 * rank)
         return plan, 2 * (products + one_pass)
+    if plan.has_heavy_rows:  # any two of them have many columns in common
+        per_pair = ENTRY_TIME * (10 + objective.rows.n_stored / n_rows / 4)
+        return plan, objective.rows.n_outputs * N_HEAVY**2 * per_pair + 64 * CALL_TIME
     if (skipping := _time_without_zeros(objective, plan)) < per_row:
         plan, per_row = plan._replace(skips_zeros=True), skipping
     n_sampled: float = max(MIN_SAMPLED, ROWS_PER_PARAMETER * max(sizes))

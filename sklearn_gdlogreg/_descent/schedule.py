@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_gdlogreg._data.rows import CALL_TIME, Rows, pass_time
+from sklearn_gdlogreg._data.rows import CALL_TIME, LocalRows, Rows, pass_time
 from sklearn_gdlogreg._descent.pricing import (
     ENTRY_TIME,
     active_set_time,
@@ -118,6 +118,17 @@ def _options(objective: Objective, point: Point) -> Iterator[tuple[Plan, float]]
         yield _plan([], False, "diagonal", has_factor=True), 1 / 8
     if len(stiff := _stiff_columns(objective)):
         yield _plan([stiff] * k, True, "diagonal"), 1
+    if _may_have_heavy_rows(objective):
+        yield _plan([], False, "diagonal", has_heavy_rows=True), 1 / 4
+
+
+def _may_have_heavy_rows(objective: Objective) -> bool:
+    """Say whether a usual sparse row can have more curvature than the L2 term."""
+    rows, penalty = objective.rows, objective.penalty
+    is_able = isinstance(rows, LocalRows) and rows.is_sparse and not penalty.has_kinks
+    if not (is_able and (l2 := penalty.l2[:-1]).all()):
+        return False
+    return bool(np.sum(objective.columns.variance / l2) > 4 * rows.shape[0])
 
 
 def _pulls(objective: Objective, point: Point, share: float) -> Floats:

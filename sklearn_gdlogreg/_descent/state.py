@@ -145,13 +145,16 @@ class State(NamedTuple):
         """Return the state with a new P."""
         # After a cut, this keeps steps near RADIUS in the scores (Levenberg-Marquardt).
         ridge = (self.caution == 1) * min(self.decrement, self.point.cost) / RADIUS**2
+        P = _metric(objective, self.point, choice, self.n_passes, ridge)
+        # Older pairs would undo what it knows of heavy rows. The last sets its scale.
+        pairs = self.pairs[-1:] if P.estimate.heavy else self.pairs
         return self._replace(
-            P=_metric(objective, self.point, choice, self.n_passes, ridge),
+            P=P,
             choice=choice,
             anchor=None if ridge else self.point,  # a damped step proves nothing
             bought_at=max(self.bought_at, self.n_passes + 1),
             age=0,
-            pairs=() if choice.plan.is_complete else self.pairs,  # it knows more
+            pairs=() if choice.plan.is_complete else pairs,  # it knows more
         )
 
     @property

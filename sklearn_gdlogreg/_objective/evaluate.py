@@ -67,13 +67,14 @@ def _part_sums(theta: Floats, request: Request, part: Block) -> Sums:
                 sums += hessian.moments(X, curvatures.weights, plan)
             if plan.rest == "shared":
                 kept.append(Curvatures(X.xp.sum(curvatures.weights, axis=0)))
-            elif plan.columns:
+            elif plan.columns or plan.has_heavy_rows:
                 kept.append(curvatures)
         total = add(total, sums) if total else sums
-    if plan and kept:
+    if plan and kept and not plan.has_heavy_rows:
         total += gram.matrices(part, kept, plan, standard)
     # A kernel may sum in float32, which is widened as it is scaled.
-    return total if part.compiled else tuple(map(part.stored.fetch, total))
+    total = total if part.compiled else tuple(map(part.stored.fetch, total))
+    return (*total, kept) if plan and plan.has_heavy_rows else total  # lists add up too
 
 
 def _beside(part: Block, theta: Floats, request: Request) -> tuple[Array, Request]:

@@ -9,6 +9,7 @@ from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.matrices import Matrix
 from sklearn_gdlogreg._data.rows import Rows, Sums, sum_blocks
 from sklearn_gdlogreg._formulas import hessian_weight
+from sklearn_gdlogreg._objective.heavy_rows import HeavyRows
 from sklearn_gdlogreg._objective.loss import margins, residuals_at, scores_of
 from sklearn_gdlogreg._objective.weighing import Weighing
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
@@ -27,6 +28,7 @@ class Plan(NamedTuple):
     is_single: bool = False  # whether float32 has enough digits for those matrices
     skips_zeros: bool = False  # whether a kernel beats BLAS on them, as rows are sparse
     has_factor: bool = False  # whether the diagonal gets its strongest correlations
+    has_heavy_rows: bool = False  # or the rows with the most curvature
 
     @property
     def is_complete(self) -> bool:
@@ -70,6 +72,7 @@ class Estimate(NamedTuple):
     matrices: list[Floats]
     diagonal: Diagonal | None
     factor: Floats | None = None  # U: off its diagonal, `diagonal` then has U Uᵀ
+    heavy: HeavyRows | None = None  # which are such a U, once they are centred
 
     @classmethod
     def of(

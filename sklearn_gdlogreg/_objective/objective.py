@@ -15,9 +15,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sklearn_gdlogreg._caching import cached_property
-from sklearn_gdlogreg._data.rows import Rows, Sums
+from sklearn_gdlogreg._data.rows import LocalRows, Rows, Sums
 from sklearn_gdlogreg._data.sampling import Standard
-from sklearn_gdlogreg._objective import sketch
+from sklearn_gdlogreg._objective import heavy_rows, sketch
 from sklearn_gdlogreg._objective.columns import Columns, reach
 from sklearn_gdlogreg._objective.evaluate import Probe, Request, evaluate
 from sklearn_gdlogreg._objective.hessian import Diagonal, Estimate, Plan
@@ -233,11 +233,25 @@ class Objective:
         return Point(theta, cost, gradient=theta)
 
     def _finish(self, plan: Plan, sums: Sums) -> Estimate:
-        return Estimate.of(plan, sums, self.scaled_weight.item(), self.rows.epsilon)
+        heavy = None
+        if plan.has_heavy_rows:
+            assert isinstance(self.rows, LocalRows)
+            weights = np.hstack([piece.weights for piece in sums[-1]])
+            sums, heavy = (
+                sums[:-1],
+                heavy_rows.heaviest(self.rows, weights, self._lengths),
+            )
+        estimate = Estimate.of(plan, sums, self.scaled_weight.item(), self.rows.epsilon)
+        return estimate._replace(heavy=heavy) if heavy else estimate
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        assert isinstance(self.rows, LocalRows)
+        return heavy_rows.squared_lengths(self.rows, self.penalty.l2[:-1])
 
     def _sketched(self, theta: Floats, estimate: Estimate) -> Estimate:
         """Add the factor that a plan may ask for, which takes passes of its own."""
-        plan, _, diagonal, _ = estimate
+        plan, diagonal = estimate.plan, estimate.diagonal
         if not (plan.has_factor and diagonal):
             return estimate
         share, before, last = self._beside_rows or (1.0, diagonal, None)

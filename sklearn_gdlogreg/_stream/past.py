@@ -158,7 +158,7 @@ class StreamObjective(Objective):
         return self.share, self.past.curvature, self.past.factor
 
     def _finish(self, plan: Plan, sums: Sums) -> Estimate:
-        _, matrices, diagonal, _ = super()._finish(plan, sums)
+        _, matrices, diagonal, *_ = super()._finish(plan, sums)
         both = quadratic.mix(1, diagonal or matrices[0], 1, self.past.curvature)
         if isinstance(both, Diagonal):
             return Estimate(plan, [], both)
