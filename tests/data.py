@@ -73,3 +73,18 @@ def words(n_rows=600, n_columns=5000, n_classes=2, per_row=30):
     return labelled(
         sparse.csr_matrix(entries, (n_rows, n_columns)), n_classes, signal=3
     )
+
+
+def posts(n_rows=2000, n_columns=8000, n_classes=2, seed=0):
+    """Count the words of posts of very uneven length. Some are in two classes."""
+    rng, y = np.random.default_rng(seed), np.arange(n_rows) % n_classes
+    rows = np.arange(n_rows).repeat(rng.lognormal(3.5, 1.2, n_rows).astype(int) + 1)
+    ranks = (rng.zipf(1.2, len(rows)) - 1) % n_columns
+    is_topical = rng.random(len(rows)) < 0.2
+    columns = (
+        ranks + is_topical * 97 * (y[rows] + 1) + is_topical * rows % 50
+    ) % n_columns
+    X = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (n_rows, n_columns))
+    originals = np.arange(n_rows)
+    originals[1::40] -= 1
+    return X[originals], y

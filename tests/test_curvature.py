@@ -8,14 +8,16 @@ from scipy.linalg import eigvalsh
 from scipy.special import expit, softmax
 
 from sklearn_gdlogreg import GDLogisticRegression
-from sklearn_gdlogreg._descent import schedule
+from sklearn_gdlogreg._descent import schedule, woodbury
 from sklearn_gdlogreg._descent.metric import Metric
 from sklearn_gdlogreg._descent.transforms import Setting
 from sklearn_gdlogreg._estimator.inputs import check_dataset
-from sklearn_gdlogreg._objective import hessian
+from sklearn_gdlogreg._objective import heavy_rows, hessian
 from sklearn_gdlogreg._objective.hessian import Plan
+from sklearn_gdlogreg._objective.unison import Unison
 from sklearn_gdlogreg._objective.weighing import Capped
-from tests.data import blobs
+from tests import oracles
+from tests.data import blobs, posts
 
 EXACT = Capped(0)
 
@@ -102,3 +104,51 @@ def test_an_exact_plan_is_affordable_while_no_weight_is_free():
     objective = problem.objective(Setting("auto", 1, 1))
     point = objective(np.zeros(data.parameter_shape))
     assert schedule.choose(objective, point, np.inf, 1).plan.is_exact
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_with_no_light_row_p_inverts_each_class_s_hessian(monkeypatch, n_classes):
+    monkeypatch.setattr(woodbury, "HEAVY_SHARE", 1)
+    X, y = blobs(heavy_rows.N_HEAVY, 90, n_classes)
+    objective, theta, truth = posed(sparse.csr_array(X * (X > 0)), y)
+    plan = Plan([], False, "diagonal", 1, EXACT, has_heavy_rows=True)
+    P = Metric.of(objective, objective.estimate(theta, plan))
+    gradient = np.random.default_rng(0).normal(size=theta.shape)
+    for j, move in enumerate(P(gradient).T):
+        own = truth[j, :, j] + np.diag(objective.penalty.l2[:, 0])
+        assert_allclose(own @ move, gradient[:, j], atol=1e-3)
+
+
+def test_rows_that_are_all_alike_have_no_heavy_ones():
+    X, y = blobs(10_000, 20)
+    objective, theta, _ = posed(sparse.csr_array(X), y)
+    plan = Plan([], False, "diagonal", 1, EXACT, has_heavy_rows=True)
+    assert objective.estimate(theta, plan).heavy is None
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_huge_rows_that_repeat_leave_the_fit_right(dtype, n_classes):
+    X, y = posts(1000, 4000, n_classes)
+    X = sparse.diags(np.where(np.arange(len(y)) % 200 < 2, 100.0, 1)) @ X
+    model = GDLogisticRegression().fit(X.astype(dtype), y)
+    assert model.converged_
+    exact = GDLogisticRegression(tol=1e-6).fit(X, y)
+    assert oracles.gap_bound(exact, X, y) < 1e-8
+    best, goal = oracles.objective(exact, X, y), 1e-4 if dtype is np.float32 else 1e-6
+    assert oracles.objective(model, X, y) <= best * (1 + goal)
+
+
+def test_the_curvature_in_unison_is_that_along_each_column_s_members():
+    X, y = blobs(300, 8, 4)
+    objective, theta, truth = posed(sparse.csr_array(X * (X > 0)), y)
+    unison = Unison.of(np.random.default_rng(0).random((8, 4)) < 0.5)
+    plan = Plan([np.arange(8)] * 4, False, "frozen", 1, EXACT, unison=unison)
+    joint, apart = objective.estimate(theta, plan).in_unison
+    blocks = truth[:, unison.columns, :, unison.columns]
+    assert_allclose(
+        joint,
+        np.einsum("cj,cjk,ck->c", unison.members, blocks, unison.members),
+        atol=1e-15,
+    )
+    assert_allclose(apart, np.einsum("cj,cjj->c", unison.members, blocks))

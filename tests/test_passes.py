@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn_gdlogreg import GDLogisticRegression, GDLogisticRegressionCV, logistic_path
 from sklearn_gdlogreg._objective import objective
 from tests import oracles
-from tests.data import blobs, words
+from tests.data import blobs, posts, words
 
 
 @pytest.fixture
@@ -46,6 +46,8 @@ def embeddings(n_rows=6000, n_columns=64, n_classes=100):
         (lambda: blobs(2000, 10, 4), {}, 4),
         (lambda: blobs(2000, 30), {"l1_ratio": 1, "alpha": 20}, 4),
         (lambda: words(4000, 3500), {}, 22),  # L-BFGS on a diagonal
+        (lambda: posts(2000, 8000, 4), {}, 55),  # heavy rows
+        (lambda: posts(2000, 8000, 20), {"l1_ratio": 1, "alpha": 0.3}, 210),  # unison
         (embeddings, {}, 15),  # the shared matrix
     ],
 )

@@ -308,12 +308,17 @@ class Metric:
         centred = [part.proximal(theta, gradient, floor, move) for part in self.centred]
         return move, type(self)(self.estimate, matrices, centred)
 
-    def walk(self, theta: Floats, move: Floats, piece: Piece) -> Floats:
-        """Return `theta + move`, with any weight that meets a kink left there."""
+    def excess(self, theta: Floats, move: Floats, piece: Piece) -> Floats:
+        """Return what to take from `theta + move`, to hold weights at their kinks."""
         excess = np.zeros(theta.shape)
         for part in self.parts:
             part.walk(theta, move, piece, excess)
-        return theta + move - excess
+        return excess
+
+    def curvature_along(self, move: Floats) -> float:
+        """Return `moveᵀ·H·move` under the matrices."""
+        owns = ((part.hessian, move.take(part.entries)) for part in self.matrices)
+        return sum(float(own @ H.times(own)) for H, own in owns if own.any())
 
 
 def grams(objective: Objective, estimate: Estimate) -> list[tuple[Indices, Gram]]:

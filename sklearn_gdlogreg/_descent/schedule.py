@@ -21,8 +21,9 @@ from sklearn_gdlogreg._descent.pricing import (
 from sklearn_gdlogreg._descent.steps import RADIUS
 from sklearn_gdlogreg._objective.hessian import Plan
 from sklearn_gdlogreg._objective.objective import Objective, Point
+from sklearn_gdlogreg._objective.unison import Unison
 from sklearn_gdlogreg._objective.weighing import Capped
-from sklearn_gdlogreg._types import Floats, Indices
+from sklearn_gdlogreg._types import Floats, Indices, Mask
 
 MAX_ENTRIES = 2**23  # the matrices may hold this many numbers, or 1/16 of those in X
 MIN_NEWCOMERS = 48  # zero weights that a working set takes in, or as many as it uses
@@ -93,7 +94,7 @@ def choose(
     return Choice(_plan([], False, "diagonal"), 2)
 
 
-def _plan(columns: list[Indices], coupled: bool, rest: Any, **more: bool) -> Plan:
+def _plan(columns: list[Indices], coupled: bool, rest: Any, **more: Any) -> Plan:
     return Plan(columns, coupled, rest, 1.0, Capped(1 / RADIUS), **more)
 
 
@@ -103,13 +104,15 @@ def _options(objective: Objective, point: Point) -> Iterator[tuple[Plan, float]]
     every = [objective.live] * k
     yield _plan(every, True, "frozen"), 1 / 4 if penalty.has_l1 and k == 1 else 1
     if penalty.has_kinks:
-        sets = _working_sets(objective, point)
+        free = (objective.moving & ~penalty.at_kink(point.theta))[:-1]
+        sets = _working_sets(objective, point, free)
         if k > 1:
             yield _plan(sets, True, "frozen", is_working_set=True), 1
             yield _plan(every, False, "frozen"), 1 / 4
+        unison = Unison.of(free) if k > 1 and objective.rows.is_sparse else None
         # Under pure L1 a diagonal is too slow to find the zeros.
         worth = 1 if penalty.has_l2 else inf
-        yield _plan(sets, k == 1, "frozen", is_working_set=True), worth
+        yield _plan(sets, k == 1, "frozen", is_working_set=True, unison=unison), worth
     elif k > 1 and len(objective.live):
         yield _plan(every, False, "frozen"), min(1, MANY_CLASSES / k)
         yield _plan([], False, "shared"), 1
@@ -153,11 +156,10 @@ def is_outgrown(
     return 4 * float(np.vdot(excess, excess)) > decrement  # a(1 - a) is at most 1/4
 
 
-def _working_sets(objective: Objective, point: Point) -> list[Indices]:
+def _working_sets(objective: Objective, point: Point, is_used: Mask) -> list[Indices]:
     """List each output's free weights, and those at kinks that pull hardest."""
     # A twin of a used column pulls by just l1, and may tip over that at any time.
     excess = _pulls(objective, point, 0.99)
-    is_used = (objective.moving & ~objective.penalty.at_kink(point.theta))[:-1]
     is_waiting, sets = (excess > 0) & ~is_used, []
     for k, pull in enumerate(excess.T):
         used, waiting = is_used[:, k].nonzero()[0], is_waiting[:, k].nonzero()[0]

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_gdlogreg._descent import lbfgs
+from sklearn_gdlogreg._descent.factors import WEAK
 from sklearn_gdlogreg._descent.lbfgs import Pairs
 from sklearn_gdlogreg._descent.metric import Metric
 from sklearn_gdlogreg._objective.objective import Objective, Point
+from sklearn_gdlogreg._objective.penalty import Piece
 from sklearn_gdlogreg._types import Floats
 
 # How far the pull on one row, or on one weight, may move a score. Over this distance
@@ -73,11 +75,55 @@ def _proximal_step(
     plain = plain._replace(decrement=abs(plain.decrement))  # rounding may turn it
     if not pairs:
         return plain
-    # Between two kinks the L1 term is linear, and the pairs apply as they are.
-    target = penalty.moved(theta, move)
-    signs, free = np.sign(target), ~penalty.at_kink(target)
-    slope = (gradient + l1 * signs) * free
-    correction = P(slope) - lbfgs.apply_within(pairs, P, slope, np.flatnonzero(free))
-    corrected = step(theta - P.walk(target, correction, penalty.piece(signs)))
+    end = _corrected(objective, gradient, penalty.moved(theta, move), plain, pairs)
+    corrected = step(theta - end)
     # A correction that loses nine tenths of the predicted fall has misled the step.
     return corrected if 10 * corrected.decrement > plain.decrement else plain
+
+
+def _corrected(
+    objective: Objective, gradient: Floats, target: Floats, plain: Step, pairs: Pairs
+) -> Floats:
+    """Return where the pairs move the `target` of a plain step, on its face."""
+    P, penalty, signs = plain.metric, objective.penalty, np.sign(target)
+    free, piece = ~penalty.at_kink(target), penalty.piece(signs)
+    # Between two kinks the L1 term is linear, and the pairs apply as they are.
+    slope = (gradient + penalty.l1 * signs) * free
+    coupled = _with_unison(objective, P, slope, target, piece)
+    move = P(slope) - lbfgs.apply_within(pairs, coupled, slope, np.flatnonzero(free))
+    excess = P.excess(target, move, piece)
+    # The move may follow a direction that is flat only while no weight is held.
+    gain = plain.decrement + abs(np.vdot(slope, move))
+    if (loss := P.curvature_along(excess)) > gain:
+        move *= gain / (gain + loss)
+        excess = P.excess(target, move, piece)
+    end: Floats = target + move - excess
+    return end
+
+
+def _with_unison(
+    objective: Objective, P: Metric, slope: Floats, theta: Floats, piece: Piece
+) -> lbfgs.Operator:
+    """Add what P lacks where the weights of a column can move in unison."""
+    if not (unison := P.estimate.plan.unison):
+        return P
+    assert P.estimate.in_unison is not None
+    (columns, members), (joint, apart) = unison, P.estimate.in_unison
+
+    def pulls(gradient: Floats) -> Floats:
+        sums: Floats = (gradient[columns] * members).sum(axis=1)
+        return sums
+
+    x, l2 = theta[columns], objective.penalty.l2[columns, 0] * members.sum(axis=1)
+    room = np.where(x, np.minimum(x - piece.low[columns], piece.high[columns] - x), 0)
+    # With this much curvature, the move ends at the first kink.
+    least = np.abs(pulls(slope)) / room.min(axis=1, where=members, initial=np.inf)
+    lacking = 1 / np.maximum(joint + WEAK * apart + l2, least) - 1 / (apart + l2)
+    lacking = np.where(np.isfinite(lacking) & (lacking > 0), lacking, 0)
+
+    def coupled(gradient: Floats) -> Floats:
+        move = P(gradient)
+        move[columns] += members * (lacking * pulls(gradient))[:, None]
+        return move
+
+    return coupled

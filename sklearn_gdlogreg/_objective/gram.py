@@ -15,6 +15,7 @@ from sklearn_gdlogreg._data.block import Block
 from sklearn_gdlogreg._data.rows import Sums
 from sklearn_gdlogreg._data.sampling import Standard
 from sklearn_gdlogreg._objective.hessian import Curvatures, Plan, probabilities
+from sklearn_gdlogreg._objective.unison import Unison
 from sklearn_gdlogreg._types import Array, Indices
 
 
@@ -26,12 +27,17 @@ def matrices(
     weights = X.join([piece.weights for piece in pieces])
     if plan.rest == "shared":
         return (source.of_output(weights, np.arange(X.shape[1])),)
+    own: Sums = ()
     if not plan.coupled or len(plan.columns) == 1:
-        return tuple(
+        own = tuple(
             source.of_output(weights[k, :], columns)
             for k, columns in enumerate(plan.columns)
         )
+        if not plan.unison:
+            return own
     a = probabilities(X, part, X.join([piece.residuals for piece in pieces]))
+    if plan.unison:
+        return *own, source.in_unison(plan.unison, a)
     if part.weights is not None:
         a *= X.xp.sqrt(X.place(part.weights, a.dtype))
     # Each class counts alike in the sample, however rare it is.
@@ -89,6 +95,16 @@ class _Source(NamedTuple):
         if rows is None and X.n_stored <= X.block_bytes // 8:
             return gram(None, weights)
         return self.in_pieces(gram, rows, weights, len(columns) + 1)
+
+    def in_unison(self, unison: Unison, a: Array) -> Array:
+        """Return its curvatures from all rows, as few of them may use a column."""
+        part, columns = self.part, unison.columns
+
+        def curvatures(rows: slice, weights: Array) -> Array:
+            return unison.curvatures(part.take(rows, columns), a[:, rows], weights)
+
+        weights = part.stored.filled(1.0) if part.weights is None else part.weights[0]
+        return self.in_pieces(curvatures, None, weights, len(columns))
 
     def coupled(
         self, a: Array, weights: Array, rows: Array | slice, scales: Array

@@ -11,6 +11,7 @@ from sklearn_gdlogreg._data.rows import Rows, Sums, sum_blocks
 from sklearn_gdlogreg._formulas import hessian_weight
 from sklearn_gdlogreg._objective.heavy_rows import HeavyRows
 from sklearn_gdlogreg._objective.loss import margins, residuals_at, scores_of
+from sklearn_gdlogreg._objective.unison import Unison
 from sklearn_gdlogreg._objective.weighing import Weighing
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
@@ -29,6 +30,7 @@ class Plan(NamedTuple):
     skips_zeros: bool = False  # whether a kernel beats BLAS on them, as rows are sparse
     has_factor: bool = False  # whether the diagonal gets its strongest correlations
     has_heavy_rows: bool = False  # or the rows with the most curvature
+    unison: Unison | None = None  # beside a matrix for each output, on sparse rows
 
     @property
     def is_complete(self) -> bool:
@@ -73,6 +75,7 @@ class Estimate(NamedTuple):
     diagonal: Diagonal | None
     factor: Floats | None = None  # U: off its diagonal, `diagonal` then has U Uᵀ
     heavy: HeavyRows | None = None  # which are such a U, once they are centred
+    in_unison: Floats | None = None  # the curvatures of the plan's `unison`
 
     @classmethod
     def of(
@@ -80,6 +83,8 @@ class Estimate(NamedTuple):
     ) -> "Estimate":
         """Finish the sums of `moments` and of `matrices`."""
         means = [np.divide(values, total_weight, out=values) for values in sums]
+        if plan.unison:
+            return cls(plan, means[:-1], None, in_unison=means[-1])
         if plan.rest == "frozen":
             return cls(plan, means, None)
         total, first, second, *matrices = means
@@ -106,7 +111,8 @@ class Curvatures(NamedTuple):
         weights = hessian_weight(residuals)
         if block.weights is not None:
             weights *= X.place(block.weights, weights.dtype)
-        return cls(weights, residuals if plan.coupled and block.n_classes > 2 else None)
+        couples = (plan.coupled or plan.unison) and block.n_classes > 2
+        return cls(weights, residuals if couples else None)
 
 
 def probabilities(X: Matrix, block: Block, residuals: Array) -> Array:
