@@ -152,3 +152,15 @@ def test_the_curvature_in_unison_is_that_along_each_column_s_members():
         atol=1e-15,
     )
     assert_allclose(apart, np.einsum("cj,cjj->c", unison.members, blocks))
+
+
+def test_a_sample_finds_rare_columns_whose_rows_are_all_flat():
+    X, y = blobs(50_000, 30)
+    X[:, :20] = np.arange(len(X))[:, None] % 1009 == np.arange(20)
+    objective, theta, _ = posed(X, y)
+    theta[:20] = -9
+    plan = Plan([np.arange(30)], True, "frozen", 0.05, EXACT)
+    (sampled,), (whole,) = (
+        objective.estimate(theta, plan._replace(share=s)).matrices for s in (0.05, 1)
+    )
+    assert_allclose(eigvalsh(sampled, whole), 1, atol=0.3)
