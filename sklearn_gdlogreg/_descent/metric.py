@@ -14,7 +14,6 @@ from sklearn_gdlogreg._descent.face import Face
 from sklearn_gdlogreg._descent.factors import DAMPING, WEAK, Gram, Hessian, Root
 from sklearn_gdlogreg._descent.woodbury import DenseFactor, Solver, SparseFactor
 from sklearn_gdlogreg._objective import hessian
-from sklearn_gdlogreg._objective.columns import typical_size
 from sklearn_gdlogreg._objective.hessian import Estimate, Plan
 from sklearn_gdlogreg._objective.objective import Objective, Point
 from sklearn_gdlogreg._objective.penalty import Penalty, Piece
@@ -382,7 +381,7 @@ def root(
     totals = intercepts[-1] if objective.fit_intercept else np.full(k, 1 / 4)
     # Rounding has moved each stored value by up to half of its last bit. That of a few
     # far values must not drown what the other rows say.
-    usual = (4 * np.append(typical_size(rows), 1)[:, None]) ** 2 * totals
+    usual = (4 * objective.typical_size) ** 2 * totals
     squares = np.minimum(gram.diagonal, usual.take(entries))
     squares += (origin[:, None] ** 2 * totals).take(entries)
     noise = squares * (np.finfo(rows.dtype).eps / 2) ** 2

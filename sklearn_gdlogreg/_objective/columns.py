@@ -84,7 +84,10 @@ def reach(rows: Rows) -> Floats:
 def _logarithms(X: Matrix, block: Block) -> Sums:
     logs = X.mapped(lambda x: X.xp.log(X.xp.abs(x) + X.place(x == 0)))
     marks = X.mapped(lambda x: X.place(x != 0))
-    return logs.moments(block.weights)[0], marks.moments(block.weights)[0]
+    weights = (
+        X.filled(1.0)[None, :] if block.weights is None else X.place(block.weights)
+    )
+    return logs.backward(weights), marks.backward(weights)
 
 
 def typical_size(rows: Rows) -> Floats:

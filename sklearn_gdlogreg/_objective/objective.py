@@ -18,7 +18,7 @@ from sklearn_gdlogreg._caching import cached_property
 from sklearn_gdlogreg._data.rows import LocalRows, Rows, Sums
 from sklearn_gdlogreg._data.sampling import Standard
 from sklearn_gdlogreg._objective import heavy_rows, sketch
-from sklearn_gdlogreg._objective.columns import Columns, reach
+from sklearn_gdlogreg._objective.columns import Columns, reach, typical_size
 from sklearn_gdlogreg._objective.evaluate import Probe, Request, evaluate
 from sklearn_gdlogreg._objective.hessian import Diagonal, Estimate, Plan
 from sklearn_gdlogreg._objective.penalty import Penalty
@@ -115,6 +115,11 @@ class Objective:
     def reach(self) -> Floats:
         """Return the size of each column's large values, which takes a pass."""
         return np.concatenate([reach(self.rows), [[0.0]]])
+
+    @cached_property
+    def typical_size(self) -> Floats:
+        """Return the size of each column's usual values, which takes a slow pass."""
+        return np.concatenate([typical_size(self.rows), [[1.0]]])
 
     @cached_property
     def units(self) -> Floats:
