@@ -12,7 +12,7 @@ from sklearn_gdlogreg._types import Array, Floats, Indices
 
 N_PREVIEWED = 256  # rows that show the variance of a normal column to about a tenth
 # All rows of a rare column may be nearly flat, and yet hold all of its curvature. So
-# this share of a sample is drawn again, as if each row had the same.
+# rows of over twice the mean norm get this share of the mean curvature as well.
 DEFENSIVE = 0.4
 
 
@@ -49,13 +49,16 @@ class Sampler:
         self._X, (n_rows, n_columns) = X, X.shape
         previewed = X.place(np.arange(N_PREVIEWED) * n_rows // N_PREVIEWED, X.xp.int64)
         is_tall = X.n_stored > 32 * N_PREVIEWED * n_columns
-        self._weights = X.place([1.0] if weights is None else weights[0, :])
-        self._flat_trace = inf  # so where no column is rare, nothing is drawn again
         if is_tall and _is_typical(take(previewed, np.arange(n_columns)), standard):
             self._norms = X.place([n_columns + 1.0])  # their mean, which saves a pass
         else:
             self._norms = X.place(X.join([_squared_norms(p, standard) for p in pieces]))
-            self._flat_trace = float(X.xp.sum(self._weights * self._norms)) or inf
+        self._weights = X.place([1.0] if weights is None else weights[0, :])
+        self._unusual = None
+        if self._norms.shape[0] > 1:
+            flat = float(X.xp.sum(self._weights * self._norms)) or inf
+            marks = X.place(self._norms > 2 * (n_columns + 1))
+            self._unusual = self._weights * marks * (DEFENSIVE / flat)
         # A row that holds half of a column's variance is picked however flat it is.
         self._least = 2 / standard.total_weight
 
@@ -66,10 +69,11 @@ class Sampler:
         trace = (
             importance @ norms if norms.shape[0] > 1 else xp.sum(importance) * norms[0]
         )
-        unit = float(trace) / (n_rows := share * X.shape[0])
-        flat = DEFENSIVE * n_rows / self._flat_trace + self._least
+        if self._unusual is not None:
+            importance = importance + self._unusual * trace
+        unit = float(trace) / (share * X.shape[0])
         # Where float32 cannot hold the scale, no row has any curvature to speak of.
-        scales = 1 / max(unit, float(np.finfo(X.precision).tiny)), flat
+        scales = 1 / max(unit, float(np.finfo(X.precision).tiny)), self._least
         given = importance, self._weights, norms
         picked = X.sample(*given, scales)
         own, weight, norm = (xp.take(v, picked) if v.shape[0] > 1 else v for v in given)
