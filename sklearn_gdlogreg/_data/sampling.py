@@ -49,13 +49,12 @@ class Sampler:
         self._X, (n_rows, n_columns) = X, X.shape
         previewed = X.place(np.arange(N_PREVIEWED) * n_rows // N_PREVIEWED, X.xp.int64)
         is_tall = X.n_stored > 32 * N_PREVIEWED * n_columns
+        self._weights = X.place([1.0] if weights is None else weights[0, :])
+        self._unusual = None
         if is_tall and _is_typical(take(previewed, np.arange(n_columns)), standard):
             self._norms = X.place([n_columns + 1.0])  # their mean, which saves a pass
         else:
             self._norms = X.place(X.join([_squared_norms(p, standard) for p in pieces]))
-        self._weights = X.place([1.0] if weights is None else weights[0, :])
-        self._unusual = None
-        if self._norms.shape[0] > 1:
             flat = float(X.xp.sum(self._weights * self._norms)) or inf
             marks = X.place(self._norms > 2 * (n_columns + 1))
             self._unusual = self._weights * marks * (DEFENSIVE / flat)

@@ -61,11 +61,11 @@ class SparseFactor(NamedTuple):
         (A, roots), centre = self
         B = sparse.csr_array(A, copy=True)
         B.data *= inverse.take(A.indices)
-        core = np.linalg.inv(self._inner(B, inverse))
+        scaled_centre = inverse * centre
+        core = np.linalg.inv(self._inner(B, scaled_centre))
         A, B, roots, centre, core = (
             values.astype(inverse.dtype) for values in (A.T, B, roots, centre, core)
         )
-        scaled_centre = inverse * centre
 
         def solve(values: Floats) -> None:
             moves = (B @ values.ravel()).reshape(roots.shape)
@@ -77,16 +77,16 @@ class SparseFactor(NamedTuple):
 
         return solve
 
-    def _inner(self, B: sparse.csr_array, inverse: Floats) -> Floats:
-        """Return about `I + UᵀD⁻¹U` for each output, where B is the rows times D⁻¹."""
+    def _inner(self, B: sparse.csr_array, scaled_centre: Floats) -> Floats:
+        """Return about `I + UᵀD⁻¹U` for each output, from rows and centre times D⁻¹."""
         (A, roots), centre = self
         (k, n), blocks = roots.shape, B @ A.T  # no two outputs share an entry
         parts = blocks.data, blocks.indices % n, blocks.indptr
         inner: Floats = sparse.csr_array(parts, (k * n, n)).toarray().reshape(k, n, n)
-        length = column_dots(centre, inverse * centre).reshape(k, 1)
+        length = column_dots(centre, scaled_centre).reshape(k, 1)
         # So much rounding must leave P positive along the rows.
         rounding = inner.diagonal(0, 1, 2) + roots**2 * length
-        rounding *= n * np.finfo(inverse.dtype).eps
+        rounding *= n * np.finfo(scaled_centre.dtype).eps
         along = (B @ centre.ravel()).reshape(k, n) - roots * length / 2
         inner -= along[:, :, None] * roots[:, None] + roots[:, :, None] * along[:, None]
         inner += np.eye(n) * (1 / HEAVY_SHARE + rounding)[:, None]

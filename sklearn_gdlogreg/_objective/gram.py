@@ -27,17 +27,19 @@ def matrices(
     weights = X.join([piece.weights for piece in pieces])
     if plan.rest == "shared":
         return (source.of_output(weights, np.arange(X.shape[1])),)
-    own: Sums = ()
+
+    def joined_probabilities() -> Array:
+        return probabilities(X, part, X.join([piece.residuals for piece in pieces]))
+
     if not plan.coupled or len(plan.columns) == 1:
         own = tuple(
             source.of_output(weights[k, :], columns)
             for k, columns in enumerate(plan.columns)
         )
-        if not plan.unison:
-            return own
-    a = probabilities(X, part, X.join([piece.residuals for piece in pieces]))
-    if plan.unison:
-        return *own, source.in_unison(plan.unison, a)
+        if plan.unison:
+            own += (source.in_unison(plan.unison, joined_probabilities()),)
+        return own
+    a = joined_probabilities()
     if part.weights is not None:
         a *= X.xp.sqrt(X.place(part.weights, a.dtype))
     # Each class counts alike in the sample, however rare it is.
