@@ -86,6 +86,24 @@ def test_a_path_keeps_its_shared_matrix(passes):
     assert passes.total() <= 50
 
 
+@pytest.mark.parametrize(
+    ("make", "alphas", "most"),
+    [
+        (lambda: blobs(300, 200), 4.0 ** np.arange(7), 19),  # no long step against L2
+        (lambda: words(1000, 5000), 8.0 ** -np.arange(6), 111),  # the curvature fades
+    ],
+)
+def test_a_ridge_path(passes, make, alphas, most):
+    logistic_path(*make(), alphas=alphas, l1_ratio=0)
+    assert passes.total() <= most
+
+
+@pytest.mark.parametrize(("alpha", "l1_ratio"), [(2e4, 0), (1e4, 1)])
+def test_a_sample_starts_a_strong_penalty_near_its_minimum(alpha, l1_ratio):
+    model = GDLogisticRegression(alpha=alpha, l1_ratio=l1_ratio)
+    assert model.fit(*blobs(200_000, 10)).n_iter_[0] <= 3
+
+
 def test_a_lasso_path_reads_all_columns_about_once_a_penalty(passes):
     X, y = blobs(1000, 800)
     strongest = logistic_path(X, y, alphas=1).alphas

@@ -118,7 +118,9 @@ def _update(objective: Objective, state: State, step: Step, tol: float) -> State
 
 def _first_eta(objective: Objective, state: State, step: Step) -> float:
     """Return the η to try first. It is 0 if P or its pairs have outlived their use."""
-    eta = 1.0 if state.pairs else line_search.stretch(objective, state.point, step)
+    eta = 1.0
+    if not state.pairs:
+        eta = line_search.stretch(objective, state.point, step, state.is_first)
     room = objective.penalty.room(state.point.theta, step.move)
     eta = min(max(eta, state.stride), room)
     is_stale = state.age and state.P.matrices

@@ -14,7 +14,7 @@ SUFFICIENT_DECREASE = 1e-4  # of the predicted fall: the textbook value
 FAST_PROGRESS, STRETCH = 0.02, 1.4
 
 
-def stretch(objective: Objective, point: Point, step: Step) -> float:
+def stretch(objective: Objective, point: Point, step: Step, is_first: bool) -> float:
     """Return the η to try first for a step that no pair has corrected."""
     if step.decrement <= FAST_PROGRESS * point.cost:
         return 1.0
@@ -25,7 +25,14 @@ def stretch(objective: Objective, point: Point, step: Step) -> float:
     lands_on_zero = (
         objective.penalty.has_l1 and step.move[step.move == point.theta].any()
     )
-    return 1.0 if lands_on_zero else STRETCH
+    is_held = is_first and _is_held_by_l2(objective, point, step)
+    return 1.0 if lands_on_zero or is_held else STRETCH
+
+
+def _is_held_by_l2(objective: Objective, point: Point, step: Step) -> bool:
+    """Say whether the L2 term's curvature and pull make up a third of a step."""
+    own = np.vdot(objective.penalty.l2 * step.move, step.move + point.theta)
+    return 3 * float(own) > step.decrement
 
 
 def largest_safe_eta(objective: Objective, point: Point, step: Step) -> float:

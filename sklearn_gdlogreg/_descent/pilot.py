@@ -9,7 +9,6 @@ from sklearn_gdlogreg._descent.solution import Limits, Log, Outcome
 from sklearn_gdlogreg._descent.state import State
 from sklearn_gdlogreg._objective.columns import reach
 from sklearn_gdlogreg._objective.objective import Objective
-from sklearn_gdlogreg._objective.penalty import Penalty
 from sklearn_gdlogreg._types import Floats
 
 THINNING = 16  # so that all steps on the sample cost less than one pass
@@ -36,13 +35,11 @@ def pilot(objective: Objective, start: Floats) -> tuple[Floats, float] | None:
         return None
     # The sample's minimum lies about this far above the true one.
     noise = n_parameters / 2 / n_sampled
-    # The same L2 term on less evidence, and an L1 term that keeps pace with its noise.
-    scale = (objective.scaled_weight / sample.weights.totals).item()
-    l1, l2 = objective.penalty.l1 * scale**0.5, objective.penalty.l2 * scale
-    bounds = objective.penalty.bounds
     # A rare column has too few rows here to earn a score of much more than 2.
+    l2 = objective.penalty.l2.copy()
     l2[:-1] += (reach(sample) / 2) ** 2 / n_sampled
-    objective = replace(objective, rows=sample, penalty=Penalty(l1, l2, bounds))
+    penalty = replace(objective.penalty, l2=l2)
+    objective = replace(objective, rows=sample, penalty=penalty)
 
     def is_near(n_iter: int, cost: float, _: object) -> bool:
         return n_iter > 0 and log.costs[-2] - cost < THINNING * noise

@@ -50,8 +50,10 @@ class Resume(NamedTuple):
         state = self.state.resumed(objective, point, self.penalty)
         pairs: Pairs = ()
         for s, y, _ in self.state.pairs:
-            pull = change.l2 * s.reshape(theta.shape)
-            pairs = lbfgs.remember(pairs, *map(state.P.rounded, (s, y + pull.ravel())))
+            was, now = (p.l2 * s.reshape(theta.shape) for p in (self.penalty, penalty))
+            # As rows leave the boundary, their curvature falls faster than the cost.
+            y = (y - was.ravel()) * np.divide(point.cost, cost) ** 1.5 + now.ravel()
+            pairs = lbfgs.remember(pairs, *map(state.P.rounded, (s, y)))
         return state._replace(pairs=pairs)
 
 

@@ -184,14 +184,19 @@ class State(NamedTuple):
         return self.age + 1 >= self.interval
 
     @property
+    def is_first(self) -> bool:
+        """Say whether no step has been taken under this penalty."""
+        return self.decrement == inf
+
+    @property
     def _is_newton(self) -> bool:
         plan = self.P.estimate.plan
         return plan.is_complete and plan.share >= 1 and not self.age
 
     def expected(self, step: Step) -> float:
         """Guess the next decrement: it falls as it last did, or quadratically."""
-        decrement, is_first = step.decrement, self.decrement == inf
-        last = self.point.cost if self._is_newton or is_first else self.decrement
+        decrement = step.decrement
+        last = self.point.cost if self._is_newton or self.is_first else self.decrement
         return decrement * decrement / last if last > decrement else decrement
 
     def next_choice(self, objective: Objective, decrement: float) -> Choice:
