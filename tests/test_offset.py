@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
 from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import Pipeline
@@ -66,6 +67,18 @@ def test_a_search_cuts_it_by_fold_and_scores_with_it(rate, scoring, metric):
         )
     assert_allclose(search.coef_, model.fit(X, Y, offset=OFFSET).coef_)
     assert_allclose(search.predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("size", [20, 100])
+def test_columns_are_not_blamed_for_what_it_separates(size):
+    signs = 2 * Y - 1
+    model = GDLogisticRegression(alpha=0).fit(X, Y, offset=size * signs)
+    assert model.converged_
+    # So far out, the loss is a multiple of the exponential one.
+    found = minimize(
+        lambda t: logsumexp(-signs * (X @ t[1:] + t[0])), np.zeros(X.shape[1] + 1)
+    )
+    assert_allclose(model.coef_[0], found.x[1:], atol=1e-3)
 
 
 def test_early_stopping_judges_with_it():

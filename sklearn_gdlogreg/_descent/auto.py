@@ -93,7 +93,7 @@ def _update(objective: Objective, state: State, step: Step, tol: float) -> State
     probe, choice = None, None
     is_ending = certificate.may_pass(objective, point, step, expected, tol)
     if is_ending and (anchor := state.near_anchor):
-        probe = certificate.probe(objective, anchor.theta - theta, tol)
+        probe = certificate.probe(objective, point, anchor.theta - theta, tol)
     elif is_ending or state.is_due(step):
         choice = state.next_choice(objective, expected)
     plan = choice.plan if choice and not choice.plan.is_working_set else None

@@ -25,7 +25,7 @@ from sklearn_gdlogreg._descent.solution import COST_ROUNDING, Outcome
 from sklearn_gdlogreg._descent.steps import Step, propose
 from sklearn_gdlogreg._objective.evaluate import Probe
 from sklearn_gdlogreg._objective.hessian import plan_for
-from sklearn_gdlogreg._objective.objective import Objective, Point
+from sklearn_gdlogreg._objective.objective import FLAT, Objective, Point
 from sklearn_gdlogreg._objective.weighing import Capped
 from sklearn_gdlogreg._types import Floats, Mask
 
@@ -72,7 +72,7 @@ def judge(
         if (verdict := _by_penalty_and_newton(objective, point, tol)).outcome:
             return verdict
     elif step.decrement <= least and not plan.is_complete:
-        marks = separation.open_weights(objective, point.theta, DEFAULT_TOL**2)
+        marks = separation.open_weights(objective, point.theta, _ruled_out(point))
         if marks.any():
             return _separable(marks)
     if point.probe and step.decrement <= least:
@@ -97,7 +97,7 @@ def judge_last(objective: Objective, point: Point, step: Step, tol: float) -> Ve
 
 def _probed(objective: Objective, point: Point, step: Step, tol: float) -> Point:
     end = objective.penalty.moved(point.theta, step.move)
-    return objective(end, probe=probe(objective, step.move, tol))
+    return objective(end, probe=probe(objective, point, step.move, tol))
 
 
 def _by_penalty(objective: Objective, point: Point, step: Step, tol: float) -> bool:
@@ -227,14 +227,18 @@ def may_pass(
     return left * expected <= goal(objective, point.cost, tol) * step.decrement
 
 
-def probe(objective: Objective, move: Floats, tol: float) -> Probe:
+def probe(objective: Objective, point: Point, move: Floats, tol: float) -> Probe:
     """Return the probe of a move from where P was estimated."""
     # Then no two scores of a row move apart by 1. With no penalty people read the
     # digits, and a Newton step leaves an error of about its square.
     is_read = objective.is_plain_likelihood
     far = min(1 / 2, max(tol, DEFAULT_TOL) ** 0.5) if is_read else 1 / 2
-    # A class is ruled out once it adds nothing to the cost at the default `tol`.
-    return Probe(move, far, DEFAULT_TOL**2, objective.rows.weights.present[0])
+    return Probe(move, far, _ruled_out(point), objective.rows.weights.present[0])
+
+
+def _ruled_out(point: Point) -> float:
+    """Return a probability too small to matter, also where an offset leaves no cost."""
+    return max(DEFAULT_TOL * min(DEFAULT_TOL, point.cost), FLAT)
 
 
 def gap_left(objective: Objective, point: Point, step: Step) -> float:

@@ -25,6 +25,7 @@ from sklearn_gdlogreg._objective.penalty import Penalty
 from sklearn_gdlogreg._types import Array, Floats, Indices, Mask
 
 ONE_FOLD = np.zeros(1, int)
+FLAT = 1e-100  # the least curvature that counts, in standardised units
 
 
 def _mean_and_penalise(
@@ -141,7 +142,7 @@ class Objective:
     @cached_property
     def flat(self) -> Floats:
         """Return what stands in for a curvature of 0, which has no inverse."""
-        return 1e-100 * self.units + np.finfo(float).tiny
+        return FLAT * self.units + np.finfo(float).tiny
 
     @property
     def scaled_weight(self) -> Floats:
