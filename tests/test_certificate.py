@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.linalg import block_diag
+from scipy.special import expit
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
@@ -291,3 +292,16 @@ def test_a_warm_start_drops_what_classes_share_however_small_the_weights():
     model.coef_ = model.coef_ + 1e-9
     cost = oracles.objective(model.fit(X, y), X, y, alpha)
     assert cost == pytest.approx(oracles.newton_minimum(X / 1e8, y, 10), rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", [2, 5, 10, 12])
+def test_a_poor_sample_still_polishes_a_likelihood(monkeypatch, seed):
+    monkeypatch.setattr("sklearn_gdlogreg._descent.pricing.MIN_SAMPLED", 0)
+    rng = np.random.default_rng(seed)
+    X = 1.0 * (rng.random((12_000, 60)) < np.geomspace(0.005, 0.5, 60))
+    y = rng.random(len(X)) < expit(X @ rng.normal(size=60) * 1.5 - 2)
+    a = GDLogisticRegression(alpha=0).fit(X, y).predict_proba(X)[:, 1]
+    A = np.column_stack([np.ones(len(y)), X])
+    covariance = np.linalg.inv((A.T * (a * (1 - a))) @ A)
+    newton_step = covariance @ ((a - y) @ A)
+    assert (np.abs(newton_step) < 1e-5 * np.sqrt(covariance.diagonal())).all()

@@ -66,13 +66,13 @@ def _polished(
     share = (
         certificate.MARGIN * certificate.reachable(tol**2, objective.rows.epsilon) ** 2
     )
-    most = np.inf
+    most = next_most = np.inf
     while not log.stop and share * state.point.cost < step.decrement < most:
         if not (updated := _update(objective, state, step, tol)):
             break
         record((state := updated).point)
         step = propose(objective, state.point, state.P, state.pairs)
-        most = state.decrement / 4
+        most, next_most = next_most, state.decrement / 4  # one step may gain little
     return state
 
 
